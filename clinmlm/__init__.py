@@ -1,0 +1,1 @@
+"""Clinical notes in, a better clinical encoder out."""

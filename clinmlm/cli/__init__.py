@@ -1,0 +1,51 @@
+"""The `clinmlm` command. A command's module, and so its heavy imports, load only when it runs."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from clinmlm.core.errors import ClinmlmError
+
+__all__ = ["main"]
+
+COMMANDS = {
+    "demo": "run the whole job on made-up notes",
+    "preprocess": "turn notes into a corpus",
+    "tag": "print each note's sentences and entities",
+    "inspect": "check a corpus and describe it",
+    "pretrain": "continue pretraining an encoder on a corpus",
+    "finetune": "fine-tune and score encoders on a task",
+    "predict": "apply a fine-tuned model to new notes",
+    "score": "score prediction files",
+}
+USAGE = "\n".join(
+    [
+        "usage: clinmlm COMMAND [--help]\n",
+        *(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()),
+    ]
+)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Runs `clinmlm.cli.COMMAND.run(arguments)`. A fault that the user can mend is one line on stderr and exit 1."""
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(USAGE)
+        return
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    try:
+        if command not in COMMANDS:
+            raise ClinmlmError(f"no command {command}; choose from {', '.join(COMMANDS)}")
+        importlib.import_module(f"clinmlm.cli.{command}").run(arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except ClinmlmError as error:
+        sys.exit(f"clinmlm: error: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"clinmlm: error: {error.filename}: {error.strerror}; check the path, its permissions and free space")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""What two or more stages share. Nothing here is public."""

@@ -1,0 +1,44 @@
+"""Hugging Face tokenizers and models, by name or folder. transformers is imported only when one is loaded."""
+
+from typing import TYPE_CHECKING, Any
+
+from clinmlm.core.errors import ClinmlmError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+
+def load_pretrained(auto_class: Any, name: str, **options: Any) -> Any:
+    """`auto_class.from_pretrained`, quietly, never running a model's own code, and failing in one line."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        return auto_class.from_pretrained(name, trust_remote_code=False, **options)
+    except Exception as error:  # the hub, safetensors and tokenizers each raise their own kinds
+        cause = str(error).partition("\n")[0][:200]
+        raise ClinmlmError(
+            f"{name}: cannot be loaded ({cause}); give a Hugging Face model name or, offline, a whole model folder"
+        ) from None
+
+
+def load_tokenizer(name: str) -> "PreTrainedTokenizerBase":
+    from transformers import AutoTokenizer
+
+    tokenizer = load_pretrained(AutoTokenizer, name)
+    # For a folder with no vocabulary, transformers makes a tokenizer of the special tokens alone.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ClinmlmError(f"{name}: holds no vocabulary; copy the model's tokenizer files into it")
+    return tokenizer
+
+
+def grow_embeddings(model: "PreTrainedModel", known: int, size: int) -> None:
+    """Makes room for `size` tokens. Rows from `known` to `size` start at the mean of the rows before them."""
+    if size <= known:
+        return
+    if size > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(size, mean_resizing=False)
+    head = model.get_output_embeddings()
+    for table in [model.get_input_embeddings().weight, *(head.parameters() if head is not None else [])]:
+        table.data[known:size] = table.data[:known].mean(0)

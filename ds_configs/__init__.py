@@ -1,0 +1,1 @@
+"""Ready DeepSpeed configs. This file makes them ship in the wheel."""

@@ -1,0 +1,1 @@
+"""An encoder to scores: tasks, one training loop, scorers and prediction."""

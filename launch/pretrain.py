@@ -1,0 +1,8 @@
+"""The same as `clinmlm pretrain`, for launchers that take a script."""
+
+import sys
+
+from clinmlm.cli import main
+
+if __name__ == "__main__":
+    main(["pretrain", *sys.argv[1:]])

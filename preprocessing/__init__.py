@@ -1,0 +1,1 @@
+"""Notes to a corpus: read, split, tag, tokenize, filter and shard."""

@@ -1,0 +1,1 @@
+"""A corpus to an encoder: order, masking, the fast path, the loop and checkpoints."""

@@ -1,0 +1,34 @@
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.helpers import SHARED_DATA
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, a core each
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data(tmp_path_factory):
+    """shared_data("negex") is that folder; shared_data("e3c/x.tar.xz") is the archive, unpacked once."""
+    unpacked = {}
+
+    def find(name) -> Path:
+        path = SHARED_DATA / name
+        if not path.exists():
+            stop = pytest.fail if os.environ.get("CI") and SHARED_DATA.parent.exists() else pytest.skip
+            stop(f"the open corpus {name} is not in {SHARED_DATA}")
+        if not name.endswith(".tar.xz"):
+            return path
+        if name not in unpacked:
+            unpacked[name] = tmp_path_factory.mktemp("data")
+            with tarfile.open(path) as archive:
+                archive.extractall(unpacked[name], filter="data")
+        return unpacked[name]
+
+    return find

@@ -1,0 +1,14 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED_DATA = Path(os.environ.get("CLINMLM_DATA", ROOT.parent / "shared" / "data"))
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def run_clinmlm(*arguments, timeout=600, **options):
+    """The real command in a real process. Where a process proves nothing, call `clinmlm.cli.main`: it is faster."""
+    command = [sys.executable, "-m", "clinmlm", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
