@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from clinmlm.core.document import Document, Entity
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.tagged_lines import from_line, from_record, to_line
+
+
+def test_round_trip():
+    document = Document("n1", None, "😊 Feber\u2028i år.\r\n", [(0, 13)], [Entity(2, 7, "sign_symptom")])
+    line = to_line(document)
+    assert len(line.splitlines()) == 1
+    assert from_line(line, "x") == document
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [("No pain.\r\nHas fever.", 14), ("No pain.\r\nHas fever.", 13), ("No pain.\nHas fever.", 14)],
+)
+def test_a_quoted_span_is_realigned_across_line_break_styles(text, start):
+    entity = {"start": start, "end": start + 5, "type": "sign_symptom", "text": "fever"}
+    [found] = from_record({"text": text, "entities": [entity]}, "x").entities
+    assert text[found.start : found.end] == "fever"
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"text": None}, 'no "text"'),
+        ({"sentences": [[0, 5], [3, 9]]}, "sentence 2"),
+        ({"sentences": [[0, 5]], "version": 2}, "upgrade"),
+        ({"entities": "Zelda"}, "not a list"),
+        ({"entities": [{"start": 0, "end": 99, "type": "event"}]}, "entity 1: .* within the text"),
+        ({"entities": [{"start": 0, "end": 5, "type": "Zelda"}]}, 'unknown "type"'),
+        ({"entities": [{"start": 1, "end": 6, "type": "event", "text": "Zelda"}]}, "do not fit"),
+    ],
+)
+def test_faults_are_located_and_never_quoted(fields, message):
+    with pytest.raises(ClinmlmError, match=f"^a.jsonl, line 3.*{message}") as error:
+        from_line(json.dumps({"text": "Zelda fell", **fields}), "a.jsonl, line 3")
+    assert "zelda" not in str(error.value).lower()
