@@ -1,0 +1,67 @@
+"""The open corpora that the tagger and the sentence splitter are scored on, read from their archives."""
+
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from clinmlm.core.document import Document, Entity
+from clinmlm.core.xmi import Xmi
+
+PARTS = ("tune", "report")
+MACCROBAT_TYPES = {
+    "Disease_disorder": "disease_disorder",
+    "Sign_symptom": "sign_symptom",
+    "Medication": "medication",
+    "Biological_structure": "anatomical_site",
+    "Diagnostic_procedure": "procedure",
+    "Therapeutic_procedure": "procedure",
+}
+
+
+def members(archive: Path) -> Iterator[tuple[Path, bytes]]:
+    with tarfile.open(archive, "r|xz") as files:
+        for member in files:
+            if stream := files.extractfile(member):
+                yield Path(member.name), stream.read()
+
+
+def part_of(name: str) -> str:
+    """Errors are looked at in the tune part only."""
+    return PARTS[zlib.crc32(name.encode()) % 2]
+
+
+def maccrobat(data: Path, part: str) -> list[Document]:
+    files = dict(members(data / "maccrobat" / "maccrobat2020.tar.xz"))
+    documents = []
+    for path in sorted(files):
+        if path.suffix == ".ann" and part_of(path.stem) == part:
+            spans = (line.split("\t")[1].split() for line in files[path].decode().split("\n") if line.startswith("T"))
+            entities = [Entity(int(s[1]), int(s[-1]), MACCROBAT_TYPES[s[0]]) for s in spans if s[0] in MACCROBAT_TYPES]
+            documents.append(Document(path.stem, None, files[path.with_suffix(".txt")].decode(), entities=entities))
+    return documents
+
+
+def e3c(data: Path, part: str) -> list[Document]:
+    """The English cases, with their sentences and time expressions."""
+    documents = []
+    for path, content in sorted(members(data / "e3c" / "e3c_english_layer1.tar.xz")):
+        if path.suffix == ".xml" and part_of(path.stem) == part:
+            xmi = Xmi(content, path.name)
+            sentences = xmi.annotations("http:///de/tudarmstadt/ukp/dkpro/core/api/segmentation/type.ecore", "Sentence")
+            times = xmi.annotations("http:///webanno/custom.ecore", "TIMEX3")
+            entities = [Entity(t.start, t.end, t.attributes.get("timex3Class", "").lower()) for t in times]
+            documents.append(Document(path.stem, None, xmi.text, [(s.start, s.end) for s in sentences], entities))
+    return documents
+
+
+def texts(archive: Path, max_words: int) -> list[str]:
+    """The archive's first text files."""
+    found = []
+    for path, content in members(archive):
+        if max_words <= 0:
+            break
+        if path.suffix == ".txt":
+            found.append(content.decode())
+            max_words -= len(found[-1].split())
+    return found

@@ -1,0 +1,78 @@
+"""The built-in tagger's F1 and speed: python -m benchmarks.tagger $DATA"""
+
+import argparse
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from benchmarks import gold
+from clinmlm.core.document import EVENT_TYPES, TIME_CLASSES, Document, Entity
+from clinmlm.core.sentences import split_sentences
+from clinmlm.preprocessing.tagging import Tagger
+
+Pairs = list[tuple[list[Entity], list[Entity]]]  # a document's gold and predicted entities
+
+
+def overlaps(a: Entity, b: Entity) -> bool:
+    return a.start < b.end and b.start < a.end
+
+
+def same_span(a: Entity, b: Entity) -> bool:
+    return a[:2] == b[:2]
+
+
+def score(
+    pairs: Pairs, types: Sequence[str], match: Callable[[Entity, Entity], bool]
+) -> tuple[int, float, float, float]:
+    """Gold count, precision, recall and F1 among entities of these types. Within them, the type is ignored."""
+    right = predicted = found = wanted = 0
+    for pair in pairs:
+        truths, guesses = ([entity for entity in entities if entity.type in types] for entities in pair)
+        right += sum(any(match(guess, truth) for truth in truths) for guess in guesses)
+        found += sum(any(match(guess, truth) for guess in guesses) for truth in truths)
+        predicted += len(guesses)
+        wanted += len(truths)
+    precision, recall = right / max(predicted, 1), found / max(wanted, 1)
+    return wanted, precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0
+
+
+def report(title: str, tagger: Tagger, documents: list[Document], types: Sequence[str]) -> None:
+    pairs = [(d.entities, tagger.entities(d.text, split_sentences(d.text))) for d in documents]
+    print(f"\n{title}, {len(documents)} documents\n| type | gold | overlap P | R | F1 | exact P | R | F1 |")
+    for name, chosen in [("any", types), *((name, [name]) for name in types)]:
+        (count, *loose), (_, *exact) = score(pairs, chosen, overlaps), score(pairs, chosen, same_span)
+        if count:
+            print(f"| {name} | {count} |", " | ".join(f"{figure:.3f}" for figure in loose + exact), "|")
+
+
+def words_per_cpu_second(tagger: Tagger, texts: list[str]) -> float:
+    words = sum(len(text.split()) for text in texts)
+    started = time.process_time()
+    for text in texts:
+        tagger.entities(text, split_sentences(text))
+    return words / (time.process_time() - started)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of open corpora")
+    parser.add_argument("--part", choices=gold.PARTS, default="report")
+    parser.add_argument("--words", type=int, default=3_000_000, help="how much of each corpus to time")
+    arguments = parser.parse_args()
+    data = arguments.data
+    lexicons = sorted(map(str, (data / "lexicons").glob("*.gz")))
+    corpora = {
+        name: gold.texts(data / name / f"{name}.tar.xz", arguments.words) for name in ("pmc_trials", "mtsamples")
+    }
+    for title, files in (("core lexicon", []), (f"{len(lexicons)} open lexicons", lexicons)):
+        started = time.process_time()
+        tagger = Tagger(files)
+        print(f"\n{title}: loaded in {time.process_time() - started:.1f} CPU s")
+        for name, texts in corpora.items():
+            print(f"{name}: split and tagged at {words_per_cpu_second(tagger, texts):,.0f} words per CPU s")
+        report(f"maccrobat, {title}", tagger, gold.maccrobat(data, arguments.part), EVENT_TYPES)
+        report(f"e3c times, {title}", tagger, gold.e3c(data, arguments.part), TIME_CLASSES)
+
+
+if __name__ == "__main__":
+    main()
