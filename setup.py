@@ -20,6 +20,7 @@ setup(
         "filelock>=3.20,<5",
         "numba>=0.68,<0.69",
         "numpy>=2.4,<3",
+        "psutil>=7,<8",
         "pyarrow>=25,<26",
         "pyyaml>=6,<7",
         "scikit-learn>=1.9,<2",

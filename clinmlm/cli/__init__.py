@@ -29,7 +29,9 @@ USAGE = "\n".join(
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs `clinmlm.cli.COMMAND.run(arguments)`. A fault that the user can mend is one line on stderr and exit 1."""
-    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    # The DeepSpeed launcher puts --local_rank first; LOCAL_RANK says the same.
+    words = [word for word in (sys.argv[1:] if argv is None else argv) if not word.startswith("--local_rank=")]
+    command, *arguments = words or ["--help"]
     if command in ("-h", "--help"):
         print(USAGE)
         return

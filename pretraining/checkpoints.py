@@ -1,0 +1,129 @@
+"""DeepSpeed checkpoints that are whole or ignored, and that load on any number of ranks."""
+
+import argparse
+import contextlib
+import dataclasses
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.files import read_versioned, sync, write_json
+from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.run_folder import (
+    discard,
+    partial_folder,
+    publish,
+    remove_partial_folders,
+    step_folder,
+    whole_folders,
+)
+from clinmlm.pretraining.trainer import Trainer
+
+FORMAT_VERSION = 1
+RECORD, TAG = "checkpoint.json", "state"
+
+
+@dataclass
+class Progress:
+    """All that a run must remember beside its weights and optimizer."""
+
+    step: int = 0
+    tokens: int = 0
+    skipped_steps: int = 0
+    metrics_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Saved:
+    folder: Path
+    progress: Progress
+    universal: bool  # it must be converted, since ZeRO divided it among another number of ranks
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, keep: int, cluster: Cluster) -> None:
+        self.folder, self.keep, self.cluster = folder, keep, cluster
+        self.converted = partial_folder(folder / "converted")
+
+    def latest(self, stage: int) -> Saved | None:
+        """The last whole checkpoint, ready to load."""
+        saved = None
+        with self.cluster.together():
+            if self.cluster.is_main:
+                remove_partial_folders(self.folder)
+                saved = self._last_whole(stage)
+                if saved and saved.universal:
+                    self.cluster.say(f"converting step {saved.progress.step} for {self.cluster.size} ranks")
+                    self._convert(saved.folder)
+        return self.cluster.gather(saved)[0]
+
+    def load(self, saved: Saved, trainer: Trainer) -> None:
+        trainer.engine.load_checkpoint(str(self.converted if saved.universal else saved.folder), TAG)
+        trainer.optimizer.separate_step_counts()
+        trainer.engine.skipped_steps = saved.progress.skipped_steps
+        self.cluster.gather(None)  # every rank has read it
+        if self.cluster.is_main:
+            remove_partial_folders(self.folder)
+
+    def save(self, trainer: Trainer, progress: Progress) -> None:
+        folder = step_folder(self.folder, progress.step)
+        partial = partial_folder(folder)
+        try:
+            trainer.engine.save_checkpoint(str(partial), TAG, client_state={}, save_latest=False)
+        except (OSError, RuntimeError) as error:
+            # The other ranks wait inside DeepSpeed, so there is no telling them: they notice this one's exit.
+            if not isinstance(error, OSError) and "inline_container" not in str(error):  # torch.save's writer
+                raise
+            remove_partial_folders(self.folder)
+            raise ClinmlmError(
+                f"{folder}: could not be written, as on a full disk; make room, and the same command resumes from "
+                "the checkpoint before"
+            ) from None
+        with self.cluster.together():
+            for path in (partial / TAG).iterdir() if self.cluster.local_rank == 0 else ():
+                sync(path)  # each node flushes its own cache
+        with self.cluster.together():
+            if self.cluster.is_main:
+                record = {
+                    "ranks": self.cluster.size,
+                    "progress": dataclasses.asdict(progress),
+                    "files": _sizes(partial),
+                }
+                write_json(partial / RECORD, {"version": FORMAT_VERSION, **record})
+                publish(folder)
+                for old in whole_folders(self.folder)[: -self.keep]:
+                    discard(old)
+
+    def _last_whole(self, stage: int) -> Saved | None:
+        folders = whole_folders(self.folder)
+        for index, folder in reversed(list(enumerate(folders))):
+            record = read_versioned(folder / RECORD, FORMAT_VERSION) if (folder / RECORD).exists() else None
+            if record and record["files"] == _sizes(folder):
+                for damaged in folders[index + 1 :]:
+                    self.cluster.say(f"{damaged} has missing or cut files, so it is set aside")
+                    discard(aside := damaged.with_name(f"damaged_{damaged.name}"))
+                    damaged.rename(aside)
+                return Saved(folder, Progress(**record["progress"]), stage > 0 and record["ranks"] != self.cluster.size)
+        if folders:
+            raise ClinmlmError(f"{self.folder}: no checkpoint is whole; restore one, or remove them to start again")
+        return None
+
+    def _convert(self, folder: Path) -> None:
+        from deepspeed.checkpoint import ds_to_universal
+
+        options = argparse.Namespace(
+            input_folder=str(folder / TAG),
+            output_folder=str(self.converted / TAG),
+            num_extract_workers=1,
+            num_merge_workers=1,
+            keep_temp_folder=False,
+            strict=True,
+            inject_missing_state=True,
+        )
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            ds_to_universal.main(options)
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in sorted((folder / TAG).glob("*.pt"))}

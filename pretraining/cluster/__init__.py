@@ -1,0 +1,1 @@
+"""What lets many ranks act as one job: the process group and the signals that stop it."""

@@ -1,0 +1,133 @@
+"""This rank's place in the job, and the small messages that ranks exchange beside DeepSpeed's own."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import platform
+import socket
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from clinmlm.core.errors import ClinmlmError
+
+
+@dataclass(frozen=True)
+class Cluster:
+    rank: int
+    size: int
+    local_rank: int
+    device: torch.device
+    hosts: dist.ProcessGroup  # gloo, so that a message between hosts never waits for a GPU
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, values: Any) -> np.ndarray:
+        total = np.array(values, np.float64)
+        if self.size > 1:
+            dist.all_reduce(torch.from_numpy(total), group=self.hosts)
+        return total
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, group=self.hosts)
+        return values
+
+    def say(self, message: str) -> None:
+        if self.is_main:
+            print(f"clinmlm: {message}", file=sys.stderr, flush=True)
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """Ends with a barrier. If the block fails on any rank, all stop, with one line on each node."""
+        fault = None
+        try:
+            yield
+        except ClinmlmError as error:
+            fault = str(error)
+        except OSError as error:
+            fault = f"{error.filename or 'writing'}: {error.strerror}; check the path, its permissions and free space"
+        faults = self.gather(fault and (fault, f"on {socket.gethostname()}, rank {self.rank}"))
+        if failed := [fault for fault in faults if fault]:
+            message, place = failed[0]
+            raise self.fault(message if len(failed) == self.size else f"{place}: {message}")
+
+    def fault(self, message: str) -> BaseException:
+        """For an error that every rank raises."""
+        return SystemExit(1) if self.local_rank else ClinmlmError(message)
+
+
+def join_cluster(timeout_seconds: int) -> Cluster:
+    """Joins the ranks that a launcher started; with no launcher, this process is the only rank."""
+    rank, size, local_rank = (
+        int(os.environ.setdefault(name, default))
+        for name, default in [("RANK", "0"), ("WORLD_SIZE", "1"), ("LOCAL_RANK", "0")]
+    )
+    deepspeed = _import_deepspeed()
+    if deepspeed.get_accelerator().device_name() == "cuda":
+        device, backend = torch.device("cuda", local_rank), "nccl"
+        torch.cuda.set_device(device)
+    else:
+        device, backend = torch.device("cpu"), "gloo"
+        _tune_cpu()
+    timeout = timedelta(seconds=timeout_seconds)
+    if not dist.is_initialized():
+        if size == 1:  # it has nobody to meet, so it needs no port and no network
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+        store = dist.HashStore() if size == 1 else None
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
+    # Left on, this C++ extension is compiled at every first start, and training has no use for it.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    deepspeed.init_distributed(backend, auto_mpi_discovery=False, verbose=False, timeout=timeout)
+    return Cluster(rank, size, local_rank, device, dist.new_group(backend="gloo", timeout=timeout))
+
+
+def leave_cluster(cluster: Cluster) -> None:
+    cluster.gather(None)  # a launcher ends every rank as soon as one exits with a status
+    dist.destroy_process_group()
+
+
+@contextlib.contextmanager
+def explain_failures(timeout_seconds: int) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        fix = "lower --micro_batch_size, add --activation_checkpointing or use a higher ZeRO stage"
+        raise ClinmlmError(f"the GPU is out of memory; {fix}") from None
+    except RuntimeError as error:
+        if not isinstance(error, dist.DistError) and "gloo" not in str(error):
+            raise
+        raise ClinmlmError(
+            f"rank {os.environ['RANK']} on {socket.gethostname()} lost contact with the other ranks: one died, or was "
+            f"silent for {timeout_seconds} s ({str(error).splitlines()[0][-120:]}); the same command resumes the run"
+        ) from None
+
+
+def _import_deepspeed() -> Any:
+    # DeepSpeed logs to the stdout of the moment of its import, and warns about every CPU.
+    logging.getLogger("DeepSpeed").addFilter(lambda record: record.levelno >= logging.ERROR)
+    with contextlib.redirect_stdout(sys.stderr):
+        import deepspeed
+    return deepspeed
+
+
+def _tune_cpu() -> None:
+    if "OMP_NUM_THREADS" not in os.environ:
+        local_ranks = int(os.environ.get("LOCAL_SIZE") or os.environ.get("LOCAL_WORLD_SIZE") or 1)
+        torch.set_num_threads(max(1, torch.get_num_threads() // local_ranks))
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed tensors' memory: faulting fresh pages in at every step costs as much as a small model's sums.
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)

@@ -1,0 +1,38 @@
+"""`clinmlm pretrain` on one rank, from its settings to its last line."""
+
+import contextlib
+import signal
+
+from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.cluster.stopping import StopRequest
+from clinmlm.pretraining.dry_run import dry_run
+from clinmlm.pretraining.job import prepare
+from clinmlm.pretraining.loop import Run
+from clinmlm.pretraining.run_folder import RunFolder
+from clinmlm.pretraining.settings import PretrainSettings
+
+
+def pretrain(settings: PretrainSettings, cluster: Cluster, stop: StopRequest) -> tuple[str, int]:
+    """Returns what to tell the user, and the exit status."""
+    job, block_counts = prepare(settings, cluster)
+    if settings.dry_run:
+        return dry_run(job), 0
+    folder = RunFolder(settings.output)
+    with folder.claimed(cluster):
+        with cluster.together():
+            if cluster.is_main:
+                folder.check_same(job.fixed())
+                folder.cache_block_counts(*block_counts)
+        if cluster.gather(folder.final.exists())[0]:
+            return f"The run has already finished. The model is in {folder.final}", 0
+        if job.heldout is None:
+            cluster.say(f"{settings.corpus} holds nothing out, so there will be no held-out loss")
+        with contextlib.closing(Run(job, folder)) as run:
+            number = run.train(stop)
+    step = run.progress.step
+    if number:
+        # Not 0, so that a scheduler, or the next command of a script, does not take the run for finished.
+        return f"Saved at step {step} on {signal.strsignal(number)}. The same command resumes the run.", 128 + number
+    if step < job.steps:
+        return f"Saved at step {step}. The same command without --stop_after resumes the run.", 0
+    return f"Finished {step} steps. The model is in {folder.final}", 0

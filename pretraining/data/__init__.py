@@ -1,0 +1,1 @@
+"""From shards to masked batches. Needs numba and numpy, but not torch."""

@@ -1,0 +1,59 @@
+"""Masked blocks laid end to end, with no padding."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Batch(NamedTuple):
+    ids: np.ndarray
+    positions: np.ndarray  # each token's place in its block
+    bounds: np.ndarray  # block b is ids[bounds[b] : bounds[b + 1]]
+    masked: np.ndarray  # rising indices into ids
+    masked_bounds: np.ndarray  # block b's are masked[masked_bounds[b] : masked_bounds[b + 1]]
+    labels: np.ndarray
+    label_kinds: np.ndarray  # 0 outside entities, else 1 + the entity's type
+    maskable: np.ndarray  # for each block: its pieces that could be chosen, outside and inside entities
+
+    @property
+    def blocks(self) -> int:
+        return len(self.bounds) - 1
+
+    def part(self, first: int, end: int) -> "Batch":
+        """Blocks `first` to `end`."""
+        bounds, masked_bounds = self.bounds[first : end + 1], self.masked_bounds[first : end + 1]
+        tokens, labels = slice(bounds[0], bounds[-1]), slice(masked_bounds[0], masked_bounds[-1])
+        return Batch(
+            self.ids[tokens],
+            self.positions[tokens],
+            bounds - bounds[0],
+            self.masked[labels] - bounds[0],
+            masked_bounds - masked_bounds[0],
+            self.labels[labels],
+            self.label_kinds[labels],
+            self.maskable[first:end],
+        )
+
+    def split(self, count: int) -> list["Batch"]:
+        """Near-equal parts, some empty where there are fewer blocks than parts."""
+        shares = (share(self.blocks, index, count) for index in range(count))
+        return [self.part(blocks.start, blocks.stop) for blocks in shares]
+
+
+def share(total: int, index: int, count: int) -> range:
+    """Part `index` of range(total) cut into `count` near-equal parts. The larger parts come first."""
+    size, extra = divmod(total, count)
+    return range(index * size + min(index, extra), (index + 1) * size + min(index + 1, extra))
+
+
+def join(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    shifted, tokens, labels = [], 0, 0
+    for index, batch in enumerate(batches):
+        first = min(index, 1)  # a later batch's first bound repeats the last one before it
+        bounds, masked_bounds = batch.bounds[first:] + tokens, batch.masked_bounds[first:] + labels
+        shifted.append(batch._replace(bounds=bounds, masked=batch.masked + tokens, masked_bounds=masked_bounds))
+        tokens, labels = tokens + len(batch.ids), labels + len(batch.labels)
+    return Batch(*(np.concatenate(arrays) for arrays in zip(*shifted, strict=True)))

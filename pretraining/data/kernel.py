@@ -1,0 +1,305 @@
+"""The fused kernel: from a page's pieces to masked blocks, in compiled code that holds no GIL.
+
+`cut_page` runs once when a page is read, and `mask_blocks` once a batch. They share one file because numba's cache
+does not notice a change in another. tests/pretraining/twin.py says the same in plain Python.
+"""
+
+import numpy as np
+from numba import njit
+
+from clinmlm.core.corpus import Page
+from clinmlm.pretraining.data.rules import ABSENT, Rules
+
+ENTITY, RANDOM, WHOLE_WORD, SPAN = range(4)
+SENTENCES, SINGLE, NOTES = range(3)
+
+# A piece is 32 bits: its id below, and a byte of tags above.
+TAG_SHIFT = 24
+ID_BITS = (1 << TAG_SHIFT) - 1
+MASKABLE, WORD_START, ENTITY_START, NOTE_START = 1, 2, 4, 8
+KIND_SHIFT = 4
+KIND_BITS = 0xF0
+
+# Each use of random numbers within a block counts from its own base, so none shifts another.
+ENTITY_DRAWS, PIECE_DRAWS, LENGTH_DRAWS, CORRUPTION_DRAWS = (base << 32 for base in range(4))
+# SpanBERT's span lengths in words: geometric with p = 0.2, cut off at 10 and renormalised.
+SPAN_LENGTH_CDF = (1 - 0.8 ** np.arange(1, 11)) / (1 - 0.8**10)
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Without reference counts: these allocate nothing, and counting costs more than a short block's work.
+step = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+
+
+@step
+def derive(key: np.uint64, counter: int) -> np.uint64:
+    """SplitMix64's output number `counter` from the state `key`."""
+    value = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@kernel
+def derive_keys(seed: int, path: tuple[int, ...], count: int) -> np.ndarray:
+    """A key for each of `count` things under (seed, *path)."""
+    key = np.uint64(seed)
+    for counter in path:
+        key = derive(key, counter)
+    keys = np.empty(count, np.uint64)
+    for index in range(count):
+        keys[index] = derive(key, index)
+    return keys
+
+
+@step
+def _uniform(key: np.uint64, counter: int) -> float:
+    return np.int64(derive(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def cut_page(page: Page, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+    """The page's tagged pieces, and its blocks' bounds among them."""
+    length, room = len(page.ids), rules.block_size - 2
+    tags = np.zeros(length + 1, np.uint8)
+    costs = np.ones(length, np.int32)  # the room that a piece takes, or an entity, counted at its first piece
+    for at in range(length):
+        tags[at] = MASKABLE * (page.ids[at] != rules.unk_id) + WORD_START * page.word_starts[at]
+    for at in range(length):
+        tags[at + 1] |= WORD_START * (page.ids[at] == rules.unk_id)
+    for index in range(len(page.entity_starts)):
+        start, end, kind = page.entity_starts[index], page.entity_ends[index], page.entity_types[index] + 1
+        cost = (end - start if rules.class_words[kind] == ABSENT else 1) + 2 * (rules.openers[kind] != ABSENT)
+        if cost <= room:  # an entity that no block can hold is plain text
+            for at in range(start, end):
+                tags[at] |= kind << KIND_SHIFT
+                costs[at] = 0
+            tags[start] |= ENTITY_START | WORD_START
+            tags[end] |= WORD_START
+            costs[start] = cost
+    if rules.packing == NOTES:
+        for end in page.note_ends:
+            tags[end] |= NOTE_START | WORD_START
+
+    bounds = np.zeros(length + 1, np.int32)
+    blocks = start = sentence = 0
+    while start < length:
+        end, used = start + 1, costs[start]
+        while page.sentence_ends[sentence] <= start:
+            sentence += 1
+        limit = page.sentence_ends[sentence] if rules.packing == SINGLE else length
+        while end < limit:
+            used += costs[end] + (tags[end] & NOTE_START != 0)
+            if used > room:
+                break
+            end += 1
+        if rules.packing != NOTES:
+            end = _better_cut(tags, page.sentence_ends[sentence:], start, end)
+        blocks += 1
+        bounds[blocks] = start = end
+
+    pieces = np.empty(length, np.uint32)
+    for at in range(length):
+        pieces[at] = page.ids[at] | np.uint32(tags[at]) << TAG_SHIFT
+    return pieces, bounds[: blocks + 1]
+
+
+@step
+def _better_cut(tags: np.ndarray, sentence_ends: np.ndarray, start: int, end: int) -> int:
+    """The last sentence end up to `end`; failing that, the last word start outside an entity; failing that, `end`."""
+    cut = start
+    for sentence_end in sentence_ends:
+        if sentence_end > end:
+            break
+        cut = sentence_end
+    if cut > start:
+        return cut
+    for cut in range(end, start, -1):
+        if tags[cut] & ENTITY_START or tags[cut] & (WORD_START | KIND_BITS) == WORD_START:
+            return cut
+    return end
+
+
+@kernel
+def mask_blocks(
+    pages: np.ndarray, lengths: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray, rules: Rules
+) -> tuple[np.ndarray, ...]:
+    """The fields of a Batch. Block b is pages[b, starts[b]:ends[b]], in a page of lengths[b], masked by keys[b]."""
+    blocks, most = len(keys), len(keys) * rules.block_size
+    ids, positions = np.empty(most, np.int32), np.empty(most, np.int32)
+    masked, labels, kinds = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int32)
+    bounds, masked_bounds = np.zeros(blocks + 1, np.int32), np.zeros(blocks + 1, np.int32)
+    maskable = np.empty((blocks, 2), np.int32)
+    tags, chosen = np.empty(rules.block_size, np.uint8), np.empty(rules.block_size, np.uint8)
+    pool = np.empty(rules.block_size, np.uint32)
+    for block in range(blocks):
+        first, first_label, key = bounds[block], masked_bounds[block], keys[block]
+        page, out = pages[block, : lengths[block]], ids[first:]
+        length = _lay_out(page[starts[block] : ends[block]], rules, out, tags)
+        others = inside = 0
+        block_positions = positions[first:]
+        for at in range(length):
+            block_positions[at] = at
+            chosen[at] = 0
+            others += tags[at] & (MASKABLE | KIND_BITS) == MASKABLE
+            inside += tags[at] & MASKABLE
+        inside -= others
+        _choose(tags[:length], others, inside, key, rules, pool, chosen)
+        count = _find(chosen[:length], MASKABLE, MASKABLE, pool)
+        for index in range(count):
+            at = pool[index]
+            masked[first_label + index] = first + at
+            labels[first_label + index] = out[at]
+            kinds[first_label + index] = tags[at] >> KIND_SHIFT
+        _corrupt(out, tags, pool[:count], page, key, rules)
+        bounds[block + 1], masked_bounds[block + 1] = first + length, first_label + count
+        maskable[block, 0], maskable[block, 1] = others, inside
+    end, last = bounds[-1], masked_bounds[-1]
+    return ids[:end], positions[:end], bounds, masked[:last], masked_bounds, labels[:last], kinds[:last], maskable
+
+
+@step
+def _lay_out(pieces: np.ndarray, rules: Rules, ids: np.ndarray, tags: np.ndarray) -> int:
+    """Writes the block with its special tokens, markers and class words, and returns its length."""
+    ids[0], tags[0] = rules.cls_id, 0
+    out, kind, closer, replaced = 1, 0, ABSENT, False
+    for at in range(len(pieces)):
+        piece = np.int64(pieces[at])
+        token, tag = piece & ID_BITS, piece >> TAG_SHIFT
+        if tag & (KIND_BITS | ENTITY_START | NOTE_START) != kind << KIND_SHIFT:  # an entity or a note begins or ends
+            out = _put(ids, tags, out, closer, 0)
+            if tag & NOTE_START and at:
+                out = _put(ids, tags, out, rules.sep_id, 0)
+            kind = tag >> KIND_SHIFT
+            closer, replaced = rules.closers[kind], rules.class_words[kind] != ABSENT
+            out = _put(ids, tags, out, rules.openers[kind], 0)
+            out = _put(ids, tags, out, rules.class_words[kind], tag | MASKABLE)
+        ids[np.uint64(out)], tags[np.uint64(out)] = token, tag  # unsigned, which spares a check for wrapping
+        out += not replaced
+    out = _put(ids, tags, out, closer, 0)
+    tags[1] |= WORD_START  # a cut may fall inside a word
+    return _put(ids, tags, out, rules.sep_id, 0)
+
+
+@step
+def _put(ids: np.ndarray, tags: np.ndarray, out: int, token: int, tag: int) -> int:
+    """An ABSENT token is written too, and then written over: that is cheaper than a branch."""
+    ids[np.uint64(out)], tags[np.uint64(out)] = token, tag
+    return out + (token != ABSENT)
+
+
+@step
+def _find(tags: np.ndarray, bits: int, wanted: int, pool: np.ndarray) -> int:
+    """Lists in `pool` the places whose tag has `wanted` in `bits`, with no branch to mispredict."""
+    count = np.uint64(0)
+    for at in range(len(tags)):
+        pool[count] = at
+        count += np.uint64(tags[at] & bits == wanted)
+    return np.int64(count)
+
+
+@step
+def _take(pool: np.ndarray, size: int, taken: int, key: np.uint64, draws: int) -> int:
+    """One more of a sample without replacement from pool[:size]: a step of Fisher and Yates's shuffle."""
+    pick = np.uint64(taken + int(_uniform(key, draws + 1 + taken) * (size - taken)))
+    place, pool[pick] = pool[pick], pool[np.uint64(taken)]
+    return np.int64(place)
+
+
+@step
+def _word_end(tags: np.ndarray, start: int) -> int:
+    end = start + 1
+    while tags[end] & (MASKABLE | WORD_START) == MASKABLE:  # [SEP] ends the walk
+        end += 1
+    return end
+
+
+@step
+def _choose(
+    tags: np.ndarray, others: int, inside: int, key: np.uint64, rules: Rules, pool: np.ndarray, chosen: np.ndarray
+) -> None:
+    """Marks the pieces to predict. Counts are exact: rate times size, rounded at random."""
+    rounding, word = _uniform(key, PIECE_DRAWS), MASKABLE | WORD_START
+    if rules.masking == ENTITY:
+        size = _find(tags, ENTITY_START, ENTITY_START, pool)
+        for taken in range(int(rules.entity_rate * size + _uniform(key, ENTITY_DRAWS))):
+            at = _take(pool, size, taken, key, ENTITY_DRAWS)
+            chosen[at] = tags[at] & MASKABLE
+            while tags[at + 1] & KIND_BITS and not tags[at + 1] & ENTITY_START:
+                at += 1
+                chosen[at] = tags[at] & MASKABLE
+        unit = word if rules.other_by_word else MASKABLE
+        size = _find(tags, unit | KIND_BITS, unit, pool)
+        for taken in range(int(rules.other_rate * size + rounding)):
+            start = _take(pool, size, taken, key, PIECE_DRAWS)
+            for at in range(start, _word_end(tags, start) if rules.other_by_word else start + 1):
+                chosen[at] = MASKABLE
+        return
+    matched = rules.entity_rate * inside + rules.other_rate * others
+    wanted = matched if rules.matched_rate else rules.mask_rate * (inside + others)
+    size = _find(tags, word, word, pool) if rules.masking == WHOLE_WORD else _find(tags, MASKABLE, MASKABLE, pool)
+    budget = int(wanted + rounding)
+    if rules.masking == RANDOM:
+        for taken in range(budget):
+            chosen[_take(pool, size, taken, key, PIECE_DRAWS)] = MASKABLE
+    elif rules.masking == WHOLE_WORD:
+        taken = 0
+        while budget and taken < size:
+            start = _take(pool, size, taken, key, PIECE_DRAWS)
+            end, taken = _word_end(tags, start), taken + 1
+            if end - start <= budget:
+                budget -= end - start
+                for at in range(start, end):
+                    chosen[at] = MASKABLE
+    else:
+        _choose_spans(tags, pool[:size], min(size, int(np.ceil(wanted))), key, chosen)
+
+
+@step
+def _choose_spans(tags: np.ndarray, places: np.ndarray, budget: int, key: np.uint64, chosen: np.ndarray) -> None:
+    draw = 0
+    while budget:
+        draw += 1
+        index = int(_uniform(key, PIECE_DRAWS + draw) * len(places))
+        if chosen[places[index]]:
+            continue
+        while not tags[places[index]] & WORD_START:
+            index -= 1
+        words, length_draw = 1, _uniform(key, LENGTH_DRAWS + draw)
+        while length_draw >= SPAN_LENGTH_CDF[words - 1]:
+            words += 1
+        while budget and index < len(places):
+            at = places[index]
+            words -= tags[at] & WORD_START != 0
+            if words < 0:
+                break
+            budget -= chosen[at] == 0
+            chosen[at] = MASKABLE
+            index += 1
+
+
+@step
+def _corrupt(
+    ids: np.ndarray, tags: np.ndarray, places: np.ndarray, page: np.ndarray, key: np.uint64, rules: Rules
+) -> None:
+    """80% [MASK], 10% another token, 10% unchanged: drawn for each piece, or for each run of span masking."""
+    fate = 0.0
+    for index in range(len(places)):
+        at, draws = places[index], CORRUPTION_DRAWS + 2 * index
+        same_span = False
+        if rules.masking == SPAN and index:
+            before = np.int64(at) - 1
+            while not tags[before] & MASKABLE:
+                before -= 1
+            same_span = before == places[index - 1]
+        if not same_span:
+            fate = _uniform(key, draws)
+        if fate < 0.8:
+            ids[at] = rules.mask_id
+        elif fate < 0.9:
+            pick = _uniform(key, draws + 1)
+            ids[at] = rules.replacements[int(pick * len(rules.replacements))]
+            # SpanBERT draws by corpus frequency, and a page is a sample of the corpus.
+            if rules.masking == SPAN:
+                piece = page[int(pick * len(page))]
+                if piece >> TAG_SHIFT & MASKABLE:
+                    ids[at] = piece & ID_BITS

@@ -1,0 +1,97 @@
+"""Workers that each own some slots of the batch, keep one page for each, and run the kernel on them."""
+
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from clinmlm.core.corpus import Corpus, Page, Shard
+from clinmlm.pretraining.data.batch import Batch, join, share
+from clinmlm.pretraining.data.kernel import cut_page, derive_keys, mask_blocks
+from clinmlm.pretraining.data.order import Order
+from clinmlm.pretraining.data.rules import Rules
+
+STEPS_AHEAD = 4
+
+
+def count_blocks(corpus: Corpus, shard: Shard, rules: Rules) -> list[int]:
+    """The blocks in each of the shard's pages. Reads the shard once, and checks it."""
+    return [len(cut_page(page, rules)[1]) - 1 for page in corpus.read_shard(shard)]
+
+
+def mask_page(page: Page, rules: Rules, seed: int) -> Batch:
+    """All of one page's blocks, in order."""
+    pieces, bounds = cut_page(page, rules)
+    blocks = len(bounds) - 1
+    pages, lengths = np.tile(pieces, (blocks, 1)), np.full(blocks, len(pieces), np.int32)
+    return Batch(*mask_blocks(pages, lengths, bounds[:-1], bounds[1:], derive_keys(seed, (0, 0, 0), blocks), rules))
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A split of a corpus as an endless series of batches."""
+
+    corpus: Corpus
+    split: str
+    rules: Rules
+    order: Order
+
+
+class Worker:
+    def __init__(self, stream: Stream, slots: range) -> None:
+        self.stream, self.slots = stream, slots
+        self.entries = stream.corpus.pages(stream.split)
+        most_tokens = max(entry.tokens for _, entry in self.entries)
+        most_blocks = stream.order.page_blocks.max()
+        self.held = np.full(len(slots), -1)  # each slot's epoch and page, as one number
+        self.pieces = np.empty((len(slots), most_tokens), np.uint32)
+        self.lengths = np.empty(len(slots), np.int32)
+        self.starts, self.ends = np.empty((2, len(slots), most_blocks), np.int32)
+        self.keys = np.empty((len(slots), most_blocks), np.uint64)
+        self._cut = lru_cache(maxsize=1)(self._read_and_cut)  # in a small corpus, neighbouring slots share a page
+
+    def batch(self, step: int) -> Batch:
+        epochs, pages, turns = self.stream.order.locate(step, self.slots)
+        wanted = epochs * len(self.entries) + pages
+        for slot in np.flatnonzero(wanted != self.held):
+            self._load(slot, int(epochs[slot]), int(pages[slot]))
+        self.held = wanted
+        now = np.arange(len(self.slots)), turns
+        blocks = self.starts[now], self.ends[now], self.keys[now]
+        return Batch(*mask_blocks(self.pieces, self.lengths, *blocks, self.stream.rules))
+
+    def _load(self, slot: int, epoch: int, page: int) -> None:
+        pieces, bounds = self._cut(page)
+        blocks, keys = self.stream.order.shuffle_blocks(epoch, page)
+        self.pieces[slot, : len(pieces)], self.lengths[slot] = pieces, len(pieces)
+        self.starts[slot, : len(blocks)], self.ends[slot, : len(blocks)] = bounds[blocks], bounds[blocks + 1]
+        self.keys[slot, : len(blocks)] = keys
+
+    def _read_and_cut(self, page: int) -> tuple[np.ndarray, np.ndarray]:
+        return cut_page(self.stream.corpus.read_page(*self.entries[page]), self.stream.rules)
+
+
+def load_batches(stream: Stream, slots: range, steps: range, workers: int) -> Generator[Batch, None, None]:
+    """These slots of each step's batch.
+
+    Workers are threads: the kernel releases the GIL, batches need no copy between processes, and a launcher's
+    signal cannot kill one from under its rank.
+    """
+    if not workers or not slots:
+        yield from map(Worker(stream, slots).batch, steps)
+        return
+    shares = (share(len(slots), index, workers) for index in range(workers))
+    owners = [Worker(stream, slots[part.start : part.stop]) for part in shares if part]
+    with ExitStack() as stack:
+        threads = [stack.enter_context(ThreadPoolExecutor(1, "loader")) for _ in owners]
+        ahead: deque[list[Future[Batch]]] = deque()
+        for step in steps:
+            ahead.append([thread.submit(owner.batch, step) for thread, owner in zip(threads, owners, strict=True)])
+            if len(ahead) > STEPS_AHEAD:
+                yield join([part.result() for part in ahead.popleft()])
+        for parts in ahead:
+            yield join([part.result() for part in parts])

@@ -1,0 +1,35 @@
+"""A plain Hugging Face folder, in fp32, from an engine at any ZeRO stage."""
+
+from pathlib import Path
+
+import torch
+from deepspeed.utils import safe_get_full_fp32_param
+from safetensors import SafetensorError
+from transformers import AutoModelForMaskedLM
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.model.loading import StartingModel
+from clinmlm.pretraining.run_folder import partial_folder, publish, remove_partial_folders
+
+
+@torch.no_grad()
+def export(start: StartingModel, folder: Path, cluster: Cluster) -> None:
+    """Every rank calls this, since each holds a part of the weights. `start.model` is the one being trained."""
+    weights = {}
+    for name, parameter in start.model.named_parameters():
+        whole = safe_get_full_fp32_param(parameter)  # None at stage 0, where the parameter is whole
+        if cluster.is_main:
+            weights[name] = (parameter if whole is None else whole).cpu()
+    with cluster.together():
+        if cluster.is_main:
+            model = AutoModelForMaskedLM.from_config(start.export_config, dtype=torch.float32)
+            for name, parameter in model.named_parameters():
+                parameter.copy_(weights[name])
+            remove_partial_folders(folder.parent)
+            try:
+                model.save_pretrained(partial_folder(folder))
+            except SafetensorError:
+                raise ClinmlmError(f"{folder}: could not be written; make room and run the same command") from None
+            start.tokenizer.save_pretrained(partial_folder(folder))
+            publish(folder)

@@ -1,0 +1,144 @@
+"""All that is settled before the first step: inputs checked, blocks counted, the layout and the path chosen."""
+
+import dataclasses
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from clinmlm.core.corpus import SPLITS, Corpus
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.data.batch import Batch, share
+from clinmlm.pretraining.data.loader import Stream, Worker, count_blocks
+from clinmlm.pretraining.data.order import Order
+from clinmlm.pretraining.data.rules import Rules, heldout_rules, make_rules
+from clinmlm.pretraining.ds_config import DeepSpeedFile, Layout
+from clinmlm.pretraining.model.costs import FlopCounter, largest_micro_batch
+from clinmlm.pretraining.model.loading import StartingModel, load_starting_model
+from clinmlm.pretraining.model.paths import PATHS, candidate_paths, first_sound_path, make_encoder
+from clinmlm.pretraining.optimizer import Optimizer
+from clinmlm.pretraining.run_folder import RunFolder
+from clinmlm.pretraining.settings import DEFAULT_STEPS, PretrainSettings
+from clinmlm.pretraining.trainer import Trainer
+
+# Past these, a larger micro-batch is no faster.
+MICRO_BATCH_TOKENS = {"cuda": 65_536, "cpu": 4096}
+SAMPLE_BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: PretrainSettings
+    cluster: Cluster
+    config: DeepSpeedFile
+    start: StartingModel
+    train: Stream
+    heldout: Stream | None
+    steps: int
+
+    def fixed(self) -> dict[str, Any]:
+        """What may not change when the run resumes, by the names that the user knows."""
+        settled = dataclasses.replace(self.settings, steps=self.steps, epochs=None, batch_size=self.config.batch_size)
+        flags = {f"--{name}": value for name, value in settled.fixed().items()}
+        return {"the corpus's checksum": self.train.corpus.fingerprint[:16], **flags, **self.config.fixed()}
+
+    def sample(self, step: int, blocks: int) -> Batch:
+        """Blocks that this rank is about to train on, so that looking at them opens no other page."""
+        first = min(share(self.config.batch_size, self.cluster.rank, self.cluster.size).start, self.last_slot)
+        return Worker(self.train, range(first, min(first + blocks, self.last_slot + 1))).batch(step)
+
+    @property
+    def last_slot(self) -> int:
+        return self.config.batch_size - 1
+
+    def heldout_batch(self) -> Batch | None:
+        """This rank's share of the held-out blocks."""
+        if self.heldout is None:
+            return None
+        return Worker(self.heldout, share(self.heldout.order.batch_size, self.cluster.rank, self.cluster.size)).batch(0)
+
+    def largest_micro_batch(self, step: int, path: str) -> int:
+        settings, sample = self.settings, self.sample(step, SAMPLE_BLOCKS)
+        if not len(sample.labels):
+            return 1
+        device, dtype, recompute = self.cluster.device, self.config.compute_dtype, settings.activation_checkpointing
+        return largest_micro_batch(self.start.model, path, recompute, sample, settings.block_size, device, dtype)
+
+    def choose_layout_and_path(self, step: int) -> tuple[Layout, str]:
+        cluster, model = self.cluster, self.start.model
+        paths = candidate_paths(model, self.settings.fast_path, cluster.device)
+        on_gpu = cluster.device.type == "cuda"
+        micro_batch = self.config.micro_batch_size
+        if micro_batch is None:
+            micro_batch = max(1, MICRO_BATCH_TOKENS[cluster.device.type] // self.settings.block_size)
+            if on_gpu:  # measured uncompiled, which needs more memory, in case the compiled path fails
+                fits = self.largest_micro_batch(step, paths[paths[0] == "compiled"])
+                micro_batch = min(micro_batch, *cluster.gather(fits))
+        layout = self.config.layout(micro_batch)
+        # The compiler tunes its kernels for the first size it sees, so on a GPU the check takes a real micro-batch.
+        sample = self.sample(step, layout.micro_batch_size if on_gpu else min(layout.micro_batch_size, SAMPLE_BLOCKS))
+        warnings: list[str] = []
+        path = first_sound_path(model, paths, sample, cluster.device, self.config.compute_dtype, warnings.append)
+        path, warnings = max(cluster.gather((path, warnings)), key=lambda choice: PATHS.index(choice[0]))
+        for warning in warnings:
+            cluster.say(f"warning: {warning}")
+        return layout, path
+
+    def make_trainer(self, layout: Layout, path: str, universal: bool = False) -> tuple[Trainer, FlopCounter]:
+        flops = FlopCounter(self.start.model, path)  # before ZeRO-3 empties the weights
+        encoder = make_encoder(self.start.model, path, self.settings.activation_checkpointing).to(self.cluster.device)
+        optimizer = Optimizer(encoder, self.settings, self.steps)
+        return Trainer(encoder, optimizer, self.config, layout, self.cluster, universal), flops
+
+
+def prepare(settings: PretrainSettings, cluster: Cluster) -> tuple[Job, tuple[str, dict[str, list[int]]]]:
+    """Writes nothing. Also returns the block counts with their key, for the run to cache."""
+    with cluster.together():
+        config = DeepSpeedFile(settings, cluster.size, cluster.device)
+        corpus = _open_corpus(settings)
+        start = load_starting_model(settings, corpus, cluster.say)
+        rules = make_rules(settings, corpus, start.tokenizer)
+    with cluster.together():
+        if corpus.fingerprint != cluster.gather(corpus.fingerprint)[0]:
+            raise ClinmlmError(f"{corpus.folder}: is not the corpus that rank 0 sees; put it on a shared disk")
+    shaping = corpus.fingerprint, settings.packing, settings.block_size, settings.markers, settings.class_words
+    key = " ".join(map(str, shaping))
+    with cluster.together():
+        counts = RunFolder(settings.output).cached_block_counts(key) if cluster.is_main else None
+    counts = cluster.gather(counts)[0] or _count_blocks(corpus, rules, cluster)
+
+    train = Stream(corpus, "train", rules, Order(np.array(counts["train"]), config.batch_size, settings.seed))
+    heldout = None
+    if blocks := min(settings.eval_blocks, sum(counts["heldout"])):
+        heldout = Stream(corpus, "heldout", heldout_rules(rules, corpus), Order(np.array(counts["heldout"]), blocks, 0))
+    steps = settings.steps or DEFAULT_STEPS
+    if settings.epochs is not None:
+        steps = max(1, math.ceil(settings.epochs * train.order.blocks / config.batch_size))
+    return Job(settings, cluster, config, start, train, heldout, steps), (key, counts)
+
+
+def _open_corpus(settings: PretrainSettings) -> Corpus:
+    corpus = Corpus(settings.corpus)
+    if not corpus.pages("train"):
+        raise ClinmlmError(f"{corpus.folder}: has no training text; preprocess more notes, or hold out fewer")
+    if settings.masking == "entity" and not corpus.counts["entities"]:
+        raise ClinmlmError(f"{corpus.folder}: has no entities; pass --masking random, or preprocess with a tagger")
+    for shard in corpus.shards:
+        corpus.check_size(shard)
+    return corpus
+
+
+def _count_blocks(corpus: Corpus, rules: Rules, cluster: Cluster) -> dict[str, list[int]]:
+    """The ranks share one pass over the shards, which also checks every byte."""
+    mine = corpus.shards[cluster.rank :: cluster.size]
+    with cluster.together():
+        bar = tqdm(mine, "checking shards", disable=not cluster.is_main, delay=10, file=sys.stderr)
+        found = {shard.file: count_blocks(corpus, shard, rules) for shard in bar}
+    by_file = {file: counts for part in cluster.gather(found) for file, counts in part.items()}
+    return {
+        split: [n for shard in corpus.shards if shard.split == split for n in by_file[shard.file]] for split in SPLITS
+    }

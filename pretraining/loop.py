@@ -1,0 +1,135 @@
+"""The training loop."""
+
+import contextlib
+import dataclasses
+from importlib.metadata import version
+from typing import Any
+
+from torch import Tensor
+
+from clinmlm.pretraining.checkpoints import Checkpoints, Progress
+from clinmlm.pretraining.cluster.stopping import StopRequest
+from clinmlm.pretraining.data.batch import Batch
+from clinmlm.pretraining.data.loader import load_batches
+from clinmlm.pretraining.export import export
+from clinmlm.pretraining.job import Job
+from clinmlm.pretraining.metrics import Log, Speedometer, summarize
+from clinmlm.pretraining.model.costs import measure_matmul_peak
+from clinmlm.pretraining.run_folder import RunFolder, step_folder
+
+MOST_SKIPS_IN_A_ROW = 50  # fp16 may skip some thirty while its loss scale settles
+
+
+class Run:
+    """A job in its claimed folder, at its last whole checkpoint."""
+
+    def __init__(self, job: Job, folder: RunFolder) -> None:
+        self.job, self.folder, self.settings, self.cluster = job, folder, job.settings, job.cluster
+        self.checkpoints = Checkpoints(folder.checkpoints, job.settings.keep_checkpoints, job.cluster)
+        saved = self.checkpoints.latest(job.config.stage)
+        self.progress = saved.progress if saved else Progress()
+        layout, path = job.choose_layout_and_path(self.progress.step)
+        self.trainer, self.count_flops = job.make_trainer(layout, path, bool(saved and saved.universal))
+        if saved:
+            self.checkpoints.load(saved, self.trainer)
+        self.heldout = job.heldout_batch()
+        self.speed = Speedometer(measure_matmul_peak(job.cluster.device, job.config.compute_dtype), job.cluster)
+        self.eval_every = self.settings.eval_every or min(max(job.steps // 10, 100), 5000)
+        self.last_applied = self.last_checked = self.progress.step
+        self.cluster.say(
+            f"{'resuming at' if saved else 'starting at'} step {self.progress.step:,} of {job.steps:,}: batches of "
+            f"{layout.batch_size} over {job.cluster.size} x {job.cluster.device.type}, {layout.accumulation} x "
+            f"{layout.micro_batch_size} blocks each; ZeRO {job.config.stage}, {job.config.precision}, {path} path"
+        )
+        self.log: Log | None = None
+        with self.cluster.together():
+            if self.cluster.is_main:
+                folder.write_record(job.fixed(), self._details(path))
+                self.log = Log(folder, self.progress, job.steps)
+
+    def train(self, stop: StopRequest) -> int:
+        """Trains to the end, to --stop_after, or until a signal, whose number it then returns."""
+        settings, progress, steps = self.settings, self.progress, self.job.steps
+        end = min(steps, settings.stop_after or steps)
+        batches = load_batches(self.job.train, self.trainer.slots, range(progress.step, end), settings.loader_workers)
+        if progress.step == 0:
+            self.evaluate()
+            self.export_along_the_way()
+        self.speed.restart()
+        with contextlib.closing(batches):
+            for step, batch in enumerate(self.speed.timed(batches), progress.step + 1):
+                update = self.trainer.update(step, batch, stop.signal)
+                progress.step, progress.tokens = step, progress.tokens + update.tokens
+                self.speed.add(update.tokens, self.count_flops(batch))
+                if step % settings.log_every == 0 or step == steps:
+                    self.log_step(batch, update.losses)
+                if step % self.eval_every == 0 or step == steps:
+                    self.evaluate()
+                self.export_along_the_way()
+                if step % settings.save_every == 0 or step == end or update.signal:
+                    self.save()
+                if update.signal and step < steps:
+                    return update.signal
+        if progress.step == steps:
+            export(self.job.start, self.folder.final, self.cluster)
+        return 0
+
+    def log_step(self, batch: Batch, losses: list[Tensor]) -> None:
+        step, order = self.progress.step, self.job.train.order
+        values = self._summarize(batch, losses) | {
+            "learning_rate": self.trainer.optimizer.learning_rate(step),
+            "tokens": self.progress.tokens,
+            "epochs": step * order.batch_size / order.blocks,
+            "skipped_steps": self._check_skips(),
+        }
+        self._write(values | self.speed.read())
+
+    def evaluate(self) -> None:
+        if self.job.heldout and self.heldout:
+            losses = self.trainer.evaluate(self.heldout, self.job.heldout.order.batch_size)
+            values = self._summarize(self.heldout, losses)
+            self._write({f"heldout_{name}": value for name, value in values.items() if "rate" not in name})
+
+    def export_along_the_way(self) -> None:
+        step, every = self.progress.step, self.settings.export_every
+        if every and step % every == 0:
+            export(self.job.start, step_folder(self.folder.exports, step), self.cluster)
+
+    def save(self) -> None:
+        self._check_skips()
+        if self.log:
+            self.progress.metrics_bytes = self.log.sync()
+        self.checkpoints.save(self.trainer, self.progress)
+
+    def close(self) -> None:
+        if self.log:
+            self.log.close()
+        self.trainer.engine.destroy()
+
+    def _check_skips(self) -> int:
+        progress, skipped = self.progress, self.trainer.skipped_steps()
+        if skipped - progress.skipped_steps < progress.step - self.last_checked:
+            self.last_applied = progress.step
+        progress.skipped_steps, self.last_checked = skipped, progress.step
+        if progress.step - self.last_applied >= MOST_SKIPS_IN_A_ROW:
+            raise self.cluster.fault(
+                f"{self.folder.path}: no gradient has been finite since step {self.last_applied}, so no update was "
+                "made; check the model's weights, or start a run with a lower --learning_rate or with bf16"
+            )
+        return skipped
+
+    def _summarize(self, batch: Batch, losses: list[Tensor]) -> dict[str, Any]:
+        return summarize(batch, losses, self.job.train.corpus.entity_types, self.cluster)
+
+    def _write(self, values: dict[str, Any]) -> None:
+        with self.cluster.together():
+            if self.log:
+                self.log.write(self.progress.step, values)
+
+    def _details(self, path: str) -> dict[str, Any]:
+        return {
+            "settings": dataclasses.asdict(self.settings),
+            "blocks": self.job.train.order.blocks,
+            "path": path,
+            "versions": {name: version(name) for name in ("torch", "transformers", "deepspeed")},
+        }

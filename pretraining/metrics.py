@@ -1,0 +1,109 @@
+"""What a run reports: metrics.jsonl, TensorBoard and the progress bar."""
+
+import json
+import math
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from clinmlm.pretraining.checkpoints import Progress
+from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.data.batch import Batch
+from clinmlm.pretraining.run_folder import RunFolder
+
+
+def summarize(batch: Batch, losses: list[Tensor], entity_types: list[str], cluster: Cluster) -> dict[str, Any]:
+    """Mean losses and real mask rates over all ranks' batches. None stands for no labels, or no finite mean."""
+    kinds = 1 + len(entity_types)
+    sums = np.bincount(batch.label_kinds, torch.cat(losses).cpu().numpy(), kinds)
+    maskable = np.pad(batch.maskable.sum(0), (0, kinds - 2))
+    sums, labels, maskable = cluster.sum([sums, np.bincount(batch.label_kinds, minlength=kinds), maskable])
+
+    def ratio(top: np.ndarray, bottom: np.ndarray) -> float | None:
+        return float(top.sum() / bottom.sum()) if bottom.sum() and math.isfinite(top.sum()) else None
+
+    by_type = zip(entity_types, sums[1:], labels[1:], strict=True)
+    return {
+        "loss": ratio(sums, labels),
+        "entity_loss": ratio(sums[1:], labels[1:]),
+        "other_loss": ratio(sums[0], labels[0]),
+        "loss_by_type": {name: ratio(total, count) for name, total, count in by_type if count},
+        "labels": int(labels.sum()),
+        "mask_rate": ratio(labels, maskable),
+        "entity_mask_rate": ratio(labels[1:], maskable[1]),
+        "other_mask_rate": ratio(labels[0], maskable[0]),
+    }
+
+
+class Speedometer:
+    """Rates since the last reading. Evaluating and saving count, so they are the rates that a user gets."""
+
+    def __init__(self, peak_flops: float, cluster: Cluster) -> None:
+        self.peak_flops, self.cluster = peak_flops, cluster
+        self.restart()
+
+    def restart(self) -> None:
+        self.since, self.tokens, self.flops, self.waited = time.perf_counter(), 0, 0.0, 0.0
+
+    def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        while True:
+            start = time.perf_counter()
+            batch = next(batches, None)
+            self.waited += time.perf_counter() - start
+            if batch is None:
+                return
+            yield batch
+
+    def add(self, tokens: int, flops: float) -> None:
+        self.tokens, self.flops = self.tokens + tokens, self.flops + flops
+
+    def read(self) -> dict[str, float]:
+        flops, waited, peak = self.cluster.sum([self.flops, self.waited, self.peak_flops]).tolist()
+        seconds, tokens = time.perf_counter() - self.since, self.tokens
+        self.restart()
+        return {
+            "tokens_per_second": tokens / seconds,
+            "model_flops_use": flops / seconds / peak,
+            "peak_tflops": peak / 1e12,
+            "data_wait_share": waited / self.cluster.size / seconds,
+        }
+
+
+class Log:
+    """Rank 0's. A resumed run drops what was logged after its checkpoint, so each step stands once."""
+
+    def __init__(self, run: RunFolder, progress: Progress, steps: int) -> None:
+        self.file = run.metrics.open("ab", buffering=0)
+        self.file.truncate(min(progress.metrics_bytes, run.metrics.stat().st_size))
+        self.board = SummaryWriter(str(run.tensorboard), purge_step=progress.step + 1 if progress.step else 0)
+        seconds = 0.2 if sys.stderr.isatty() else 30  # a job's log file keeps every redraw
+        self.bar = tqdm(desc="pretrain", initial=progress.step, total=steps, unit="step", mininterval=seconds)
+
+    def write(self, step: int, values: dict[str, Any]) -> None:
+        self.file.write(json.dumps({"step": step, **values}).encode() + b"\n")
+        for name, value in values.items():
+            for suffix, number in value.items() if isinstance(value, dict) else [("", value)]:
+                if number is not None:
+                    self.board.add_scalar(f"{name}/{suffix}".rstrip("/"), number, step)
+        if values.get("loss") is not None:
+            self.bar.set_postfix_str(f"loss {values['loss']:.3f}, {values['tokens_per_second']:,.0f} tokens/s", False)
+        self.bar.update(step - self.bar.n)
+
+    def sync(self) -> int:
+        """Forces the lines so far to disk, and returns their length."""
+        self.board.flush()
+        os.fsync(self.file.fileno())
+        return os.fstat(self.file.fileno()).st_size
+
+    def close(self) -> None:
+        self.bar.close()
+        self.board.close()
+        self.file.close()

@@ -1,0 +1,1 @@
+"""The encoder: loading it, its fast paths, and its loss."""

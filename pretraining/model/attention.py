@@ -1,0 +1,30 @@
+"""Attention within each block of a packed batch. Tensors are (rows, heads, head size)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from clinmlm.pretraining.model.tensors import Rows
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, query_rows: Rows, key_rows: Rows, dropout: float) -> Tensor:
+    if _has_flash(query):
+        # A private operator, as the public variable-length one has no dropout. The check at start guards it.
+        return torch.ops.aten._flash_attention_forward(
+            query, key, value, query_rows.bounds, key_rows.bounds, query_rows.longest, key_rows.longest,
+            dropout, False, False,
+        )[0]  # fmt: skip
+    # Elsewhere, padding around this one call is faster than nested tensors.
+    attended = functional.scaled_dot_product_attention(
+        query_rows.pad(query).transpose(1, 2),
+        key_rows.pad(key).transpose(1, 2),
+        key_rows.pad(value).transpose(1, 2),
+        attn_mask=None if key_rows.is_full else key_rows.real[:, None, None, :],
+        dropout_p=dropout,
+    )
+    return query_rows.unpad(attended.transpose(1, 2))
+
+
+def _has_flash(query: Tensor) -> bool:
+    fits = query.is_cuda and query.dtype != torch.float32 and query.shape[-1] % 8 == 0
+    return fits and torch.cuda.get_device_capability(query.device) >= (8, 0)

@@ -1,0 +1,54 @@
+"""The vocabulary projection and its cross-entropy. Each gives the summed loss, and each label's loss with no graph."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+VOCABULARY_MULTIPLE = 64
+CHUNK_ROWS = 512
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    losses = functional.cross_entropy(logits.float(), labels, reduction="none")
+    return losses.sum(), losses.detach()
+
+
+def padded_vocabulary_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Tensor cores want a round vocabulary. Only the cast copy is padded, so checkpoints and exports never are."""
+    extra = -len(weight) % VOCABULARY_MULTIPLE
+    logits = functional.linear(hidden, functional.pad(weight.to(hidden.dtype), (0, 0, 0, extra)))
+    logits = logits.float() + functional.pad(bias.float(), (0, extra), value=-torch.inf)
+    losses = logits.logsumexp(1) - logits.gather(1, labels[:, None]).squeeze(1)
+    return losses.sum(), losses.detach()
+
+
+class ChunkedLoss(torch.autograd.Function):
+    """For CPUs, where logits cost more to move than to compute: one buffer holds them, then their gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        losses = hidden.new_empty(len(hidden))
+        to_hidden, to_weight, to_bias = torch.empty_like(hidden), torch.empty_like(weight), torch.zeros_like(bias)
+        buffer = hidden.new_empty(min(len(hidden), CHUNK_ROWS), len(weight))
+        for first in range(0, len(hidden), CHUNK_ROWS):
+            chunk = slice(first, first + CHUNK_ROWS)
+            rows = hidden[chunk]
+            truth = torch.arange(len(rows)), labels[chunk]
+            scores = torch.addmm(bias, rows, weight.T, out=buffer[: len(rows)])
+            torch.softmax(scores, 1, out=scores)
+            # The floor caps a reported loss at 87; the gradient stays exact.
+            losses[chunk] = -scores[truth].clamp(min=torch.finfo(scores.dtype).tiny).log()
+            scores[truth] -= 1
+            torch.mm(scores, weight, out=to_hidden[chunk])
+            to_weight.addmm_(scores.T, rows, beta=min(first, 1))
+            to_bias += scores.sum(0)
+        ctx.gradients = to_hidden, to_weight, to_bias
+        ctx.mark_non_differentiable(losses)
+        return losses.sum(), losses
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, ctx.gradients = ctx.gradients, None
+        return *(gradient.mul_(scale) for gradient in gradients), None

@@ -1,0 +1,181 @@
+"""BERT and RoBERTa on packed tokens, with the Hugging Face module's own weights.
+
+Past its keys and values the last layer runs on masked positions only, and so does the head. The arithmetic is in
+plain functions of tensors, so that one compiled copy of each serves every layer and every batch shape.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from clinmlm.pretraining.model.attention import attend
+from clinmlm.pretraining.model.head import ChunkedLoss, padded_vocabulary_loss
+from clinmlm.pretraining.model.tensors import Tensors
+
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig, PreTrainedModel
+
+Weights = tuple[Tensor, Tensor]
+Rate = float | Tensor
+
+
+def can_pack(config: "PretrainedConfig") -> bool:
+    return config.model_type in ("bert", "roberta", "xlm-roberta") and config.hidden_act == "gelu"
+
+
+def first_position(model: "PreTrainedModel") -> int:
+    """RoBERTa and its kin count positions from one past the padding id."""
+    positions = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(positions, "padding_idx", None)
+    return 0 if padding is None else padding + 1
+
+
+class PackedEncoder(nn.Module):
+    """Takes over `model`: its layers no longer accept padded input."""
+
+    def __init__(self, model: "PreTrainedModel", compiled: bool, recompute: bool) -> None:
+        super().__init__()
+        self.model, self.compiled, self.recompute = model, compiled, recompute
+        self.first_position, self.epsilon = first_position(model), model.config.layer_norm_eps
+        for layer in model.base_model.encoder.layer:
+            # Still called as a module, so that ZeRO-3 gathers and frees weights a layer at a time.
+            layer.forward = partial(self._layer, layer)
+
+    def forward(self, batch: Tensors) -> tuple[Tensor, Tensor]:
+        device = batch.ids.device.type
+        embeddings, layers = self.model.base_model.embeddings, self.model.base_model.encoder.layer
+        words = embeddings.word_embeddings.weight
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else words.dtype
+        # Activations stay in `dtype` throughout, where autocast would widen them at every norm.
+        with torch.autocast(device, enabled=False):
+            hidden = self._run(_embed)(
+                embeddings.word_embeddings(batch.ids),
+                embeddings.position_embeddings(batch.positions + self.first_position),
+                embeddings.token_type_embeddings.weight,
+                _weights(embeddings.LayerNorm),
+                self.epsilon,
+                self._rate(embeddings.dropout, words),
+                dtype,
+            )
+            for layer in layers:
+                arguments = hidden, batch, layer is layers[-1]
+                recompute = self.recompute and self.training
+                hidden = checkpoint(layer, *arguments, use_reentrant=True) if recompute else layer(*arguments)
+            return self._head(hidden, batch.labels)
+
+    def _layer(self, layer: Any, hidden: Tensor, batch: Tensors, is_last: bool) -> Tensor:
+        attention, heads = layer.attention.self, self.model.config.num_attention_heads
+        query, key, value = _weights(attention.query), _weights(attention.key), _weights(attention.value)
+        project = partial(self._run(_project), heads=heads)
+        if is_last:
+            keys, values = project(hidden, (key, value))
+            hidden, query_rows = hidden.index_select(0, batch.masked), batch.masked_rows
+            queries = _linear(hidden, query).unflatten(1, (heads, -1))
+        else:
+            (queries, keys, values), query_rows = project(hidden, (query, key, value)), batch.token_rows
+        dropout = attention.dropout.p if self.training else 0.0
+        attended = attend(queries, keys, values, query_rows, batch.token_rows, dropout).flatten(1)
+        mix, output = layer.attention.output, layer.output
+        modules = mix.dense, mix.LayerNorm, layer.intermediate.dense, output.dense, output.LayerNorm
+        rate = self._rate(output.dropout, hidden)
+        return self._run(_finish_layer)(attended, hidden, *map(_weights, modules), self.epsilon, rate)
+
+    def _head(self, hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        if self.model.config.model_type == "bert":
+            transform = self.model.cls.predictions.transform
+            dense, norm = transform.dense, transform.LayerNorm
+        else:
+            dense, norm = self.model.lm_head.dense, self.model.lm_head.layer_norm
+        weights = _weights(dense), _weights(norm), self.epsilon
+        decoder = _weights(self.model.get_output_embeddings())
+        if hidden.is_cpu and hidden.dtype == torch.float32 and self.training and not self.compiled:
+            return ChunkedLoss.apply(_transform(hidden, *weights), *decoder, labels)
+        return self._run(_head_loss)(hidden, *weights, decoder, labels)
+
+    def _run(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Evaluation is too rare to repay compiling."""
+        return _compile(function) if self.compiled and self.training else function
+
+    def _rate(self, dropout: nn.Dropout, like: Tensor) -> Rate:
+        """Compiled code takes the rate as data, so the check at start, with none, runs the very code that trains."""
+        if not self.training:
+            return 0.0
+        return _constant(dropout.p, like.device) if self.compiled else dropout.p
+
+
+@cache
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = torch.compile(function, fullgraph=True, dynamic=False)
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        for argument in arguments:  # only the number of rows varies from batch to batch
+            if isinstance(argument, Tensor) and argument.ndim and not isinstance(argument, nn.Parameter):
+                torch._dynamo.maybe_mark_dynamic(argument, 0)
+        return compiled(*arguments, **options)
+
+    return call
+
+
+@cache
+def _constant(value: float, device: torch.device) -> Tensor:
+    return torch.tensor(value, dtype=torch.float32, device=device)
+
+
+def _weights(module: Any) -> Weights:
+    return module.weight, module.bias
+
+
+def _linear(rows: Tensor, weights: Weights) -> Tensor:
+    return functional.linear(rows, weights[0].to(rows.dtype), weights[1].to(rows.dtype))
+
+
+def _norm(rows: Tensor, weights: Weights, epsilon: float) -> Tensor:
+    return functional.layer_norm(rows.float(), rows.shape[1:], weights[0].float(), weights[1].float(), epsilon)
+
+
+def _dropout(rows: Tensor, rate: Rate) -> Tensor:
+    if isinstance(rate, Tensor):
+        return rows * (torch.rand_like(rows, dtype=torch.float32) >= rate) * (1 / (1 - rate))
+    return functional.dropout(rows, rate)
+
+
+def _embed(
+    words: Tensor, positions: Tensor, types: Tensor, norm: Weights, epsilon: float, rate: Rate, dtype: torch.dtype
+) -> Tensor:
+    return _dropout(_norm(words + types[0] + positions, norm, epsilon), rate).to(dtype)
+
+
+def _project(hidden: Tensor, projections: tuple[Weights, ...], heads: int) -> tuple[Tensor, ...]:
+    weight, bias = (torch.cat(tensors) for tensors in zip(*projections, strict=True))
+    return _linear(hidden, (weight, bias)).unflatten(1, (len(projections), heads, -1)).unbind(1)
+
+
+def _finish_layer(
+    attended: Tensor,
+    hidden: Tensor,
+    mix: Weights,
+    mix_norm: Weights,
+    widen: Weights,
+    narrow: Weights,
+    output_norm: Weights,
+    epsilon: float,
+    rate: Rate,
+) -> Tensor:
+    hidden = _norm(hidden + _dropout(_linear(attended, mix), rate), mix_norm, epsilon).to(attended.dtype)
+    fed = _linear(functional.gelu(_linear(hidden, widen)), narrow)
+    return _norm(hidden + _dropout(fed, rate), output_norm, epsilon).to(attended.dtype)
+
+
+def _transform(hidden: Tensor, dense: Weights, norm: Weights, epsilon: float) -> Tensor:
+    return _norm(functional.gelu(_linear(hidden, dense)), norm, epsilon).to(hidden.dtype)
+
+
+def _head_loss(
+    hidden: Tensor, dense: Weights, norm: Weights, epsilon: float, decoder: Weights, labels: Tensor
+) -> tuple[Tensor, Tensor]:
+    return padded_vocabulary_loss(_transform(hidden, dense, norm, epsilon), *decoder, labels)

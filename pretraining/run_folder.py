@@ -1,0 +1,104 @@
+"""A run's folder: who may write it, and the record of what it trains."""
+
+import contextlib
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.files import read_versioned, sync, write_json, write_whole
+from clinmlm.pretraining.cluster.group import Cluster
+
+FORMAT_VERSION = 1
+LOCK_SECONDS = 10  # the ranks of a job that was just stopped may still be saving
+
+
+class RunFolder:
+    def __init__(self, path: str) -> None:
+        self.path = Path(path)
+        self.record, self.block_counts = self.path / "run.json", self.path / "blocks.json"
+        self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
+        self.checkpoints, self.exports, self.final = (self.path / name for name in ("checkpoints", "exports", "final"))
+
+    @contextlib.contextmanager
+    def claimed(self, cluster: Cluster) -> Iterator[None]:
+        """Keeps other jobs out, and proves that every rank sees this very folder."""
+        lock, proof = filelock.FileLock(self.path / ".lock", LOCK_SECONDS), self.path / ".job"
+        token = cluster.gather(secrets.token_hex())[0]
+        try:
+            with cluster.together():
+                if cluster.is_main:
+                    self.path.mkdir(mode=0o750, parents=True, exist_ok=True)  # weights can remember notes
+                    try:
+                        lock.acquire()
+                    except filelock.Timeout:
+                        message = f"{self.path}: another job is writing this run; stop it, or give another --output"
+                        raise ClinmlmError(message) from None
+                    write_whole(proof, token)
+            with cluster.together():
+                # Listing the folder makes NFS look again, where it would answer from its cache.
+                if proof not in self.path.glob(proof.name) or proof.read_text() != token:
+                    raise ClinmlmError(f"{self.path}: is not the folder that rank 0 sees; put it on a shared disk")
+            yield
+        finally:
+            lock.release()
+
+    def check_same(self, fixed: dict[str, Any]) -> None:
+        """Refuses to go on with other data or settings, unless the run has nothing yet to lose."""
+        if not self.record.exists():
+            for path in (self.metrics, self.tensorboard, self.checkpoints, self.exports, self.final):
+                if path.exists():
+                    raise ClinmlmError(f"{self.path}: holds {path.name} but no run of clinmlm; give another --output")
+        elif self.final.exists() or whole_folders(self.checkpoints) or whole_folders(self.exports):
+            stored = read_versioned(self.record, FORMAT_VERSION)["fixed"]
+            changes = [f"{name} was {old}, now {fixed[name]}" for name, old in stored.items() if fixed[name] != old]
+            if changes:
+                raise ClinmlmError(f"{self.path}: {'; '.join(changes)}; change it back, or give another --output")
+
+    def write_record(self, fixed: dict[str, Any], details: dict[str, Any]) -> None:
+        write_json(self.record, {"version": FORMAT_VERSION, "fixed": fixed, **details})
+
+    def cached_block_counts(self, key: str) -> dict[str, list[int]] | None:
+        stored = read_versioned(self.block_counts, FORMAT_VERSION) if self.block_counts.exists() else {}
+        return stored["counts"] if stored.get("key") == key else None
+
+    def cache_block_counts(self, key: str, counts: dict[str, list[int]]) -> None:
+        write_json(self.block_counts, {"version": FORMAT_VERSION, "key": key, "counts": counts})
+
+
+def step_folder(parent: Path, step: int) -> Path:
+    return parent / f"step_{step:07d}"
+
+
+def whole_folders(parent: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(parent.glob("step_*"), key=lambda path: (len(path.name), path.name))
+
+
+def partial_folder(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.partial")
+
+
+def publish(folder: Path) -> None:
+    """Gives a partial folder its real name, once all of it is on disk."""
+    partial = partial_folder(folder)
+    for path in [*partial.rglob("*"), partial]:
+        sync(path)
+    discard(folder)
+    partial.rename(folder)
+    sync(folder.parent)
+
+
+def discard(folder: Path) -> None:
+    """Renames first, so that a kill midway leaves no half folder under a real name."""
+    if folder.exists():
+        shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.partial")))
+
+
+def remove_partial_folders(parent: Path) -> None:
+    for path in parent.glob(".*.partial"):
+        shutil.rmtree(path, ignore_errors=True)

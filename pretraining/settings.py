@@ -1,0 +1,139 @@
+"""The settings of `clinmlm pretrain`."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from clinmlm.core.errors import ClinmlmError
+
+RECIPES = Path(__file__).parent / "recipes"
+DEFAULT_BATCH_SIZE = 256
+DEFAULT_STEPS = 200_000
+
+# These leave the batches and the updates as they are, so they may change when a run resumes.
+# The corpus is compared by its checksums, and the DeepSpeed config by what it holds.
+FREE_SETTINGS = frozenset(
+    """corpus output ds_config recipe micro_batch_size loader_workers activation_checkpointing fast_path log_every
+    eval_every save_every export_every keep_checkpoints stop_after timeout_seconds dry_run""".split()  # noqa: SIM905
+)
+_LEAST = {
+    "block_size": 8,
+    **dict.fromkeys(["steps", "batch_size", "micro_batch_size", "log_every", "eval_every", "eval_blocks"], 1),
+    **dict.fromkeys(["save_every", "export_every", "keep_checkpoints", "stop_after", "timeout_seconds"], 1),
+    **dict.fromkeys(["seed", "loader_workers", "warmup_steps", "learning_rate", "weight_decay", "adam_epsilon"], 0),
+    **dict.fromkeys(["entity_rate", "other_rate", "mask_rate", "dropout", "adam_beta1", "adam_beta2", "epochs"], 0),
+}
+_MOST = {
+    "seed": 2**63 - 1,
+    "loader_workers": 64,
+    **dict.fromkeys(["batch_size", "eval_blocks"], 65_536),
+    **dict.fromkeys(["entity_rate", "other_rate", "mask_rate"], 1),
+    **dict.fromkeys(["dropout", "adam_beta1", "adam_beta2"], 0.999999),
+}
+
+
+@dataclass(frozen=True)
+class PretrainSettings:
+    """Continues pretraining an encoder on a corpus. The same command resumes the run."""
+
+    corpus: str
+    """A folder that `clinmlm preprocess` wrote, on a disk that all nodes share."""
+    model: str
+    """A Hugging Face masked language model, by name or folder; or a config.json, for fresh weights."""
+    output: str
+    """The run's folder, on a disk that all nodes share."""
+    ds_config: str = "zero0"
+    """A DeepSpeed JSON file, or the name of one that ships with clinmlm."""
+    recipe: str | None = None
+    """entitybert, randmask, swedish-clinical, or a YAML file of these settings. Flags override it."""
+
+    masking: Literal["entity", "random", "whole_word", "span"] = "entity"
+    """How pieces are chosen for prediction."""
+    entity_rate: float = 0.4
+    """Entity masking: the share of a block's entities to choose."""
+    other_rate: float = 0.12
+    """Entity masking: the share of its other pieces, or words, to choose."""
+    other_unit: Literal["piece", "word"] = "piece"
+    """Entity masking: what --other_rate counts."""
+    mask_rate: float = 0.15
+    """The other maskings: the share of pieces to choose."""
+    matched_rate: bool = False
+    """The other maskings: choose as many pieces as entity masking would, in place of --mask_rate."""
+    markers: Literal["on", "off"] = "on"
+    """Put <e> </e> around events and <t> </t> around times."""
+    class_words: Literal["on", "off"] | None = None
+    """Put a time's class, such as `date`, in place of its text. Follows --markers unless given."""
+    packing: Literal["sentences", "single", "notes"] = "sentences"
+    """A block holds whole sentences, one sentence, or notes joined by [SEP] and cut to length."""
+    block_size: int = 100
+    """The most pieces in a block, with its markers, [CLS] and [SEP]."""
+
+    steps: int | None = None
+    """The run's length in updates; 200,000 unless this or --epochs is given."""
+    epochs: float | None = None
+    """The run's length in passes over the corpus. Overrides --steps."""
+    batch_size: int | None = None
+    """Blocks in an update, over all ranks; 256 unless given here or in the DeepSpeed config."""
+    learning_rate: float = 5e-5
+    """The peak rate, which then falls linearly to zero."""
+    warmup_steps: int = 0
+    """Updates over which the rate rises to its peak."""
+    weight_decay: float = 0.0
+    """AdamW's decay, for all but biases and norms."""
+    adam_beta1: float = 0.9
+    """AdamW's first beta."""
+    adam_beta2: float = 0.999
+    """AdamW's second beta."""
+    adam_epsilon: float = 1e-8
+    """AdamW's epsilon."""
+    dropout: float | None = None
+    """Every dropout rate of the model, for this run; the model's own unless given."""
+    seed: int = 42
+    """Decides the order, the masks, dropout and any fresh weights."""
+    replace_vocabulary: bool = False
+    """Accept a corpus whose vocabulary does not extend the model's. Each embedding starts from its old pieces."""
+
+    micro_batch_size: int | None = None
+    """Blocks in one forward pass on one rank; chosen from the device's memory unless given."""
+    activation_checkpointing: bool = False
+    """Compute each layer again in the backward pass, to save memory."""
+    fast_path: Literal["auto", "compiled", "eager", "off"] = "auto"
+    """auto compiles on a GPU and runs eagerly on a CPU; off runs the stock model on padded batches."""
+    loader_workers: int = 1
+    """Threads on each rank that read and mask ahead of training; 0 does it in line."""
+
+    log_every: int = 10
+    """Steps between training lines in metrics.jsonl."""
+    eval_every: int | None = None
+    """Steps between held-out losses; a tenth of the run, from 100 to 5,000, unless given."""
+    eval_blocks: int = 512
+    """The most held-out blocks to score."""
+    save_every: int = 1000
+    """Steps between checkpoints."""
+    keep_checkpoints: int = 2
+    """How many checkpoints to keep."""
+    export_every: int | None = None
+    """Steps between Hugging Face exports under RUN/exports, from step 0, for checkpoint curves."""
+    stop_after: int | None = None
+    """Save and exit at this step. The same command without it resumes."""
+    timeout_seconds: int = 600
+    """How long a rank waits for the others before it gives up."""
+    dry_run: bool = False
+    """Time a few steps, print what the run would take, and write nothing."""
+
+    def __post_init__(self) -> None:
+        for name, least in _LEAST.items():
+            value, most = getattr(self, name), _MOST.get(name, math.inf)
+            if value is not None and not (least <= value <= most and math.isfinite(value)):
+                limits = f"from {least} to {most}" if name in _MOST else f"of {least} or more"
+                raise ClinmlmError(f"--{name} is {value}; give a value {limits}")
+        by_entity = self.masking == "entity" or self.matched_rate
+        if not (self.entity_rate + self.other_rate if by_entity else self.mask_rate):
+            flags = "--entity_rate or --other_rate" if by_entity else "--mask_rate"
+            raise ClinmlmError(f"no piece would ever be masked; set {flags} above 0")
+
+    def fixed(self) -> dict[str, Any]:
+        """The settings that must stay the same when the run resumes."""
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in FREE_SETTINGS}

@@ -1,0 +1,38 @@
+"""Rules, streams and batches for tests, with no trainer around them."""
+
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+
+from clinmlm.core.corpus import Corpus
+from clinmlm.core.document import ENTITY_TYPES
+from clinmlm.pretraining.data.loader import Stream, count_blocks
+from clinmlm.pretraining.data.order import Order
+from clinmlm.pretraining.data.rules import make_rules
+from clinmlm.pretraining.settings import PretrainSettings
+from tests.pretraining.made_up import make_tokenizer
+
+tokenizer = cache(make_tokenizer)
+
+
+def rules_for(**settings):
+    corpus = SimpleNamespace(entity_types=ENTITY_TYPES, counts={"entities": 1})
+    return make_rules(PretrainSettings("", "", "", **settings), corpus, tokenizer())
+
+
+def stream_of(folder, batch_size, seed=0, **settings):
+    corpus, rules = Corpus(folder), rules_for(**settings)
+    counts = [n for shard in corpus.shards if shard.split == "train" for n in count_blocks(corpus, shard, rules)]
+    return Stream(corpus, "train", rules, Order(np.array(counts), batch_size, seed))
+
+
+def as_lists(batch):
+    return [values.tolist() for values in batch]
+
+
+def restored_blocks(batch):
+    """Each block's ids before corruption."""
+    ids = batch.ids.copy()
+    ids[batch.masked] = batch.labels
+    return [tuple(block.tolist()) for block in np.split(ids, batch.bounds[1:-1])] if batch.blocks else []

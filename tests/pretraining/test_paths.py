@@ -1,0 +1,129 @@
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM
+
+from clinmlm.pretraining.data.loader import mask_page
+from clinmlm.pretraining.model import head, packed
+from clinmlm.pretraining.model.costs import FlopCounter
+from clinmlm.pretraining.model.paths import PATHS, candidate_paths, first_sound_path, make_encoder
+from clinmlm.pretraining.model.tensors import to_tensors
+from tests.helpers import TINY_BERT
+from tests.pretraining.made_up import make_model, make_page
+from tests.pretraining.streams import rules_for
+
+CPU = torch.device("cpu")
+VOCABULARY = 310
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+
+
+def batch_of(seed=0, tokens=300, **settings):
+    """Uneven blocks, some with no label."""
+    page = make_page(np.random.default_rng(seed), tokens)
+    return mask_page(page, rules_for(**{"packing": "single", "block_size": 40, **settings}), seed)
+
+
+def without_dropout(model):
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    return model.train()
+
+
+def stock_loss(model, batch):
+    """The model's own mean loss, from padded inputs built with none of the code under test."""
+    lengths = np.diff(batch.bounds)
+    real = np.arange(lengths.max()) < lengths[:, None]
+    ids, labels, packed_labels = np.zeros(real.shape, int), np.full(real.shape, -100), np.full(len(batch.ids), -100)
+    packed_labels[batch.masked] = batch.labels
+    ids[real], labels[real] = batch.ids, packed_labels
+    return model(input_ids=torch.tensor(ids), attention_mask=torch.tensor(real), labels=torch.tensor(labels)).loss
+
+
+def assert_matches_stock(model, path, batch, recompute=False):
+    stock = without_dropout(copy.deepcopy(model))
+    encoder = make_encoder(without_dropout(copy.deepcopy(model)), path, recompute)
+    expected = stock_loss(stock, batch)
+    total, each = encoder(to_tensors(batch, CPU))
+    expected.backward()
+    (total / len(each)).backward()
+    torch.testing.assert_close(each.mean(), expected.detach(), atol=1e-5, rtol=0)
+    gradients = [{name: p.grad for name, p in m.named_parameters()} for m in (encoder.model, stock)]
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize(
+    ("family", "path"),
+    [
+        *[(family, "packed") for family in ("bert", "roberta", "xlm-roberta")],
+        *[(family, "masked-head") for family in ("modernbert", "deberta-v2", "distilbert")],
+        ("bert", "stock"),
+    ],
+)
+def test_loss_and_gradients_equal_the_stock_models(family, path, recompute):
+    model, batch = make_model(family, VOCABULARY), batch_of()
+    assert 0 in np.diff(batch.masked_bounds)
+    assert path == "stock" or candidate_paths(model, "auto", CPU)[0] == path
+    assert_matches_stock(model, path, batch, recompute)
+
+
+def test_pretrained_bert_matches_over_several_chunks_of_logits(monkeypatch):
+    monkeypatch.setattr(head, "CHUNK_ROWS", 16)
+    assert_matches_stock(AutoModelForMaskedLM.from_pretrained(TINY_BERT), "packed", batch_of())
+
+
+def test_full_blocks_match():
+    batch = batch_of(packing="notes", markers="off", masking="random", mask_rate=0.5).part(0, 3)
+    assert to_tensors(batch, CPU).token_rows.is_full
+    assert_matches_stock(make_model("bert", VOCABULARY), "packed", batch)
+
+
+def test_evaluation_matches_and_has_no_dropout():
+    model, batch = make_model("bert", VOCABULARY).eval(), batch_of()
+    with torch.no_grad():
+        expected = stock_loss(model, batch)
+        _, each = make_encoder(model, "packed").eval()(to_tensors(batch, CPU))
+    torch.testing.assert_close(each.mean(), expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("rate", [0.25, torch.tensor(0.25)])
+def test_dropout_has_its_rate_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = packed._dropout(torch.ones(1000, 200), rate)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.25, abs=0.005)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+
+
+@needs_compiler
+def test_compiled_layers_match_and_do_not_recompile_as_shapes_vary():
+    model = make_model("bert", VOCABULARY)
+    assert_matches_stock(model, "compiled", batch_of())
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for seed, tokens in [(1, 150), (2, 500)]:
+            assert_matches_stock(model, "compiled", batch_of(seed, tokens))
+        make_encoder(model.train(), "compiled")(to_tensors(batch_of(), CPU))[0].backward()  # with dropout
+
+
+@pytest.mark.parametrize("fault", [lambda rows, rate: rows * 1.05, lambda rows, rate: rows.no_such_method()])
+def test_a_wrong_or_broken_path_is_passed_over_with_a_warning(monkeypatch, fault):
+    arguments, warnings = (make_model("bert", VOCABULARY), PATHS[1:], batch_of(), CPU, torch.float32), []
+    assert (first_sound_path(*arguments, warnings.append), warnings) == ("packed", [])
+    monkeypatch.setattr(packed, "_dropout", fault)
+    assert first_sound_path(*arguments, warnings.append) == "masked-head"
+    assert len(warnings) == 1 and "packed path" in warnings[0]
+
+
+@pytest.mark.parametrize("path", PATHS[1:])
+def test_counted_flops_are_those_that_run(path):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    model = make_model("bert", VOCABULARY).train()  # with dropout, CPU attention is plain matrix products
+    batch = batch_of(packing="notes", markers="off", masking="random", mask_rate=1.0).part(0, 3)
+    counted = FlopCounter(model, path)(batch)
+    with FlopCounterMode(display=False) as counter:
+        make_encoder(model, path)(to_tensors(batch, CPU))[0].backward()
+    assert counted == pytest.approx(counter.get_total_flops(), rel=0.1)
