@@ -1,12 +1,15 @@
 """The built-in tagger's F1 and speed: python -m benchmarks.tagger $DATA"""
 
 import argparse
+import gc
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import gold
 from clinmlm.core.document import EVENT_TYPES, TIME_CLASSES, Document, Entity
+from clinmlm.core.pretrained import load_tokenizer
 from clinmlm.core.sentences import split_sentences
 from clinmlm.preprocessing.tagging import Tagger
 
@@ -45,12 +48,20 @@ def report(title: str, tagger: Tagger, documents: list[Document], types: Sequenc
             print(f"| {name} | {count} |", " | ".join(f"{figure:.3f}" for figure in loose + exact), "|")
 
 
-def words_per_cpu_second(tagger: Tagger, texts: list[str]) -> float:
-    words = sum(len(text.split()) for text in texts)
-    started = time.process_time()
+def report_speed(name: str, tagger: Tagger, tokenizer: Callable[[list[str]], object], texts: list[str]) -> None:
+    """Note by note in turn, so that both meet the same load on the machine."""
+    ours = theirs = 0.0
     for text in texts:
-        tagger.entities(text, split_sentences(text))
-    return words / (time.process_time() - started)
+        started = time.process_time()
+        sentences = split_sentences(text)
+        tagger.entities(text, sentences)
+        ours += time.process_time() - started
+        batch = [text[start:end] for start, end in sentences]
+        started = time.process_time()
+        tokenizer(batch or [""])
+        theirs += time.process_time() - started
+    words = sum(len(text.split()) for text in texts)
+    print(f"{name}, words per CPU s: split and tag {words / ours:,.0f}; tokenizer(sentences) {words / theirs:,.0f}")
 
 
 def main() -> None:
@@ -60,6 +71,9 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=3_000_000, help="how much of each corpus to time")
     arguments = parser.parse_args()
     data = arguments.data
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    tokenizer = load_tokenizer("google/bert_uncased_L-2_H-128_A-2")
+    gc.freeze()  # or collections would charge the tagger for walking through transformers
     lexicons = sorted(map(str, (data / "lexicons").glob("*.gz")))
     corpora = {
         name: gold.texts(data / name / f"{name}.tar.xz", arguments.words) for name in ("pmc_trials", "mtsamples")
@@ -69,7 +83,7 @@ def main() -> None:
         tagger = Tagger(files)
         print(f"\n{title}: loaded in {time.process_time() - started:.1f} CPU s")
         for name, texts in corpora.items():
-            print(f"{name}: split and tagged at {words_per_cpu_second(tagger, texts):,.0f} words per CPU s")
+            report_speed(name, tagger, tokenizer, texts)
         report(f"maccrobat, {title}", tagger, gold.maccrobat(data, arguments.part), EVENT_TYPES)
         report(f"e3c times, {title}", tagger, gold.e3c(data, arguments.part), TIME_CLASSES)
 

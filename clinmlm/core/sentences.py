@@ -5,7 +5,7 @@ Every pattern here looks a bounded distance or consumes what it reads, so time i
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from statistics import median_low
 
 Span = tuple[int, int]
@@ -38,13 +38,12 @@ _OPENERS = _words(
 # A line that ends in one of these goes on.
 _DANGLING = _words("a an the of and or with without for to from by in on at as was were is are has had that his her")
 
-_LINE = re.compile(r"\S(?:[^\n\r\f\u2028\u2029]*\S)?")
-_BLANK_LINE = re.compile(r"\n[^\n]*\n|\r[^\r]*\r|[\f\u2029]")
 _RULER = re.compile(r"[-=*~#]{3,}$|_{5,}$")
 _LIST_ITEM = re.compile(r"[-*•·‣▪◦#>]+\s|[-•#][A-Za-z]|#?\(?(?:\d{1,2}|[a-h]|[IVX]{1,4})[.)]{1,2}\s|\d{1,2}[.)][A-Z]")
 _HEADING = re.compile(r"[A-Z][\w/&'.-]{0,30}(?: [\w/&'()-]{1,30}){0,5} ?:(?!\d\d)")
 _STOP = re.compile(
-    rf"[.!?…\[](?:(?<=\[){PLACEHOLDER[2:]}"
+    rf"[.!?\[](?:(?<=\[){PLACEHOLDER[2:]}"
+    r"|(?<=[a-z]{7}\.)(?P<plain>)\s++(?=\w)"  # no abbreviation is this long, so most stops need no closer look
     r"""|(?<!\[)(?P<close>["'”’)\]]{0,3}(?:\[\d[\d,–-]{0,20}\])?)(?:\s+|(?<=[a-z)]{2}\.)(?=[A-Z][a-z]+ )))"""
 )
 _NEXT_WORD = re.compile(r"[\w']{0,20}")
@@ -61,6 +60,10 @@ def split_sentences(text: str) -> list[Span]:
     for start, end in _blocks(text):
         for stop in _STOP.finditer(text, start, end):
             if stop.lastgroup is None:  # a placeholder, matched only to be passed over
+                continue
+            if stop.lastgroup == "plain":
+                sentences.append((start, stop.end("plain")))
+                start = stop.end()
                 continue
             before = text[max(start, stop.start() - _LOOK_BACK) : stop.start()].rsplit(None, 2)
             if len(before) > 1 and before[-2][-1] == ":" and _opens_inline_list(text, before[-1], stop):
@@ -114,22 +117,23 @@ def _opens_sentence(text: str, position: int) -> bool:
 
 def _blocks(text: str) -> Iterator[Span]:
     """Runs of lines that hard wrapping broke up. No sentence crosses from one to the next."""
-    lines = list(_LINE.finditer(text))
-    if not lines:
-        return
-    width = _wrap_width([line[0] for line in lines])
-    start = lines[0].start()
+    raw_lines = text.splitlines(keepends=True)
+    lines = [line.strip() for line in raw_lines]
+    width = _wrap_width(lines)
+    start = None
+    position = 0
     in_list = False
-    for line, following in pairwise(lines):
-        if _BLANK_LINE.search(text, line.end(), following.start()):
-            in_list = False
-        elif _is_wrapped(line[0], following[0], width, in_list, opens_block=start == line.start()):
+    for raw, line, following in zip_longest(raw_lines, lines, lines[1:], fillvalue=""):
+        line_start = position + len(raw) - len(raw.lstrip())
+        position += len(raw)
+        if not line:
             continue
-        else:
-            in_list = line[0][-1] == ":" or (in_list and line[0][-1] != ".")
-        yield start, line.end()
-        start = following.start()
-    yield start, lines[-1].end()
+        if start is None:
+            start = line_start
+        if not following or not _is_wrapped(line, following, width, in_list, opens_block=start == line_start):
+            yield start, line_start + len(line)
+            start = None
+            in_list = bool(following) and (line[-1] == ":" or (in_list and line[-1] != "."))
 
 
 def _wrap_width(lines: list[str]) -> int | None:
@@ -137,7 +141,7 @@ def _wrap_width(lines: list[str]) -> int | None:
     lengths = [
         len(line)
         for line, following in pairwise(lines)
-        if _SHORT_LINE - 10 <= len(line) <= 140 and line[-1] not in ".:" and (following[0].islower() or _dangles(line))
+        if _SHORT_LINE - 10 <= len(line) <= 140 and line[-1] not in ".:" and (following[:1].islower() or _dangles(line))
     ]
     return median_low(lengths) if lengths else None
 

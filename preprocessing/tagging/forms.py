@@ -1,5 +1,6 @@
 """Types for words that no lexicon has, from the Greek and Latin parts of clinical words and the stems of drug names."""
 
+import re
 from collections.abc import Mapping
 
 # Endings of keys, so singular and American. The longest ending that fits wins.
@@ -11,7 +12,7 @@ _ENDINGS = {
     "praxia arthria phonia geusia somnia lalia ptosis emic penic plegic paretic pneic cardic ectatic pathic",
     "procedure": "ectomy otomy ostomy plasty pexy rrhaphy desis centesis scopy scopic graphy gram graph graphic metry "
     "tripsy therapy pheresis phoresis dialysis assay ablation staining histochemistry histochemical cautery "
-    "filtration ography",
+    "filtration scope graphically",
     "medication": "mab nib ciclib parib lisib zomib cillin mycin micin cycline floxacin oxacin penem conazole dazole "
     "prazole fungin vir vudine olol alol pril prilat sartan dipine statin fibrate thiazide semide parin xaban gatran "
     "grel grelor teplase gliptin gliflozin glitazone glutide glinide azepam azolam barbital oxetine triptyline "
@@ -33,10 +34,13 @@ _PREFIXES = tuple(
     "musculo osteo fibro lympho tibio femoro radio fronto temporo parieto occipito re non un pseudo auto immuno".split()
 )
 _FINDING_PREFIXES = ("hyper", "hypo", "dys", "brady", "tachy")
+_CELL_MARKER = re.compile(r"cd\d{1,3}[a-z]?")
 _DRUG_PREFIXES = ("cef", "sulfa")
 
 
 def type_from_form(key: str, terms: Mapping[str, str]) -> str | None:
+    if key.startswith("cd") and _CELL_MARKER.fullmatch(key):
+        return "procedure"
     if len(key) < 6 or not key.isalpha():
         return None
     if key.endswith(_ALL_ENDINGS):

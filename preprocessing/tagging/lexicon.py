@@ -17,10 +17,11 @@ class Lexicon:
         self.terms: dict[str, str] = {}  # by their words' keys, joined with spaces
         self.acronyms: dict[str, str] = {}  # as written
         self.prefixes: set[str] = set()  # the first words of longer terms
+        self.sequels: set[str] = set()  # each word that a term has after its first
 
     def add(self, terms: Iterable[tuple[str, str]]) -> None:
         for term, entity_type in terms:
-            pieces = PIECE.findall(term)
+            pieces = PIECE.findall(term.strip())
             if not 1 <= len(pieces) <= MAX_TERM_WORDS:
                 continue
             word, key = word_of(pieces[0]), _key_of_piece(pieces[0])
@@ -29,7 +30,8 @@ class Lexicon:
                     continue  # `ALL cells` would match `all cells`
                 for piece in pieces[1:]:
                     self.prefixes.add(key)
-                    key = f"{key} {_key_of_piece(piece)}"
+                    self.sequels.add(sequel := _key_of_piece(piece))
+                    key = f"{key} {sequel}"
                 self.terms.setdefault(key, entity_type)
             elif len(word) < 2 or not any(map(str.isalpha, word)):
                 continue

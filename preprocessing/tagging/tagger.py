@@ -1,47 +1,44 @@
 """The built-in tagger: the longest term or time at each word, left to right."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 from clinmlm.core.document import Entity
+from clinmlm.preprocessing.tagging.context import HEADS, in_context
 from clinmlm.preprocessing.tagging.forms import type_from_form
 from clinmlm.preprocessing.tagging.lexicon import COMMON_KEYS, Lexicon
 from clinmlm.preprocessing.tagging.lexicon_files import read_lexicons
 from clinmlm.preprocessing.tagging.times import code_of, find_times
-from clinmlm.preprocessing.tagging.words import PIECE, key_of, word_of
+from clinmlm.preprocessing.tagging.words import PIECE, Word, key_of, word_of
 
 _MAX_CACHED_PIECES = 200_000
+# A word's role in the lexicon is one character, so that a regular expression finds the few words worth a look:
+# `t` may be an entity by itself; `o` opens a longer term; `s` a sequel in one; `b` both. `T` is `t` and `s`.
+_CANDIDATE = re.compile("[tTob](?:(?<=[tT])|(?=[sbT]))")
 
 
-class _Word(NamedTuple):
-    text: str
-    key: str
-    time_code: str
-    type: str | None  # as a term on its own
-    opens_term: bool
-
-
-class _Words(dict[str, _Word]):
+class _Words(dict[str, Word]):
     """All that can be known of a piece out of context, worked out when it is first seen."""
 
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
 
-    def __missing__(self, piece: str) -> _Word:
+    def __missing__(self, piece: str) -> Word:
         if len(self) >= _MAX_CACHED_PIECES:
             self.clear()
         text = word_of(piece)
-        if text == piece:
-            key, lexicon = key_of(text), self._lexicon
-            entity_type = lexicon.acronyms.get(text.removesuffix("s")) or lexicon.acronyms.get(text)
-            if entity_type is None and key not in COMMON_KEYS:
-                entity_type = lexicon.terms.get(key) or type_from_form(key, lexicon.terms)
-            word = _Word(text, key, code_of(text), entity_type, key in lexicon.prefixes)
-        else:
-            word = self[text]
-        self[piece] = word
+        self[piece] = word = self._describe(text) if text == piece else self[text]
         return word
+
+    def _describe(self, text: str) -> Word:
+        key, lexicon = key_of(text), self._lexicon
+        entity_type = lexicon.acronyms.get(text) or lexicon.acronyms.get(text.removesuffix("s"))
+        if entity_type is None and key not in COMMON_KEYS:
+            entity_type = lexicon.terms.get(key) or type_from_form(key, lexicon.terms)
+        worth_a_look = entity_type or key in HEADS or (len(text) > 1 and text.isupper())
+        roles = "tT" if worth_a_look else "ob" if key in lexicon.prefixes else " s"
+        return Word(text, key, entity_type, code_of(text) + roles[key in lexicon.sequels])
 
 
 class Tagger:
@@ -55,39 +52,38 @@ class Tagger:
 
     def entities(self, text: str, sentences: Sequence[tuple[int, int]]) -> list[Entity]:
         """In order, not overlapping, and each inside one sentence."""
-        entities = []
-        look_up = self._words.__getitem__
+        pieces = []
+        position = 0
         for start, end in sentences:
-            pieces = PIECE.findall(text, start, end)
-            words = list(map(look_up, pieces))
-            if spans := self._spans(words):
-                offsets = list(accumulate(map(len, pieces), initial=0))
-                start = end - offsets[-1]  # past any white space that leads the sentence
-                for first, stop, entity_type in spans:
-                    last_end = offsets[stop - 1] + len(words[stop - 1].text)
-                    entities.append(Entity(start + offsets[first], start + last_end, entity_type))
-        return entities
+            pieces.append(" " * (start - position))  # keeps the offsets, and no term or time matches across it
+            pieces += PIECE.findall(text, start, end)
+            position = end
+        pieces.append("")
+        words = list(map(self._words.__getitem__, pieces))
+        offsets = list(accumulate(map(len, pieces), initial=0))
+        return [
+            Entity(offsets[first], offsets[stop - 1] + len(words[stop - 1].text), entity_type)
+            for first, stop, entity_type in in_context(self._matches(words), words)
+        ]
 
-    def _spans(self, words: list[_Word]) -> list[tuple[int, int, str]]:
-        """A sentence's entities, as ranges of words."""
+    def _matches(self, words: list[Word]) -> Iterator[tuple[int, int, str | None]]:
+        """Ranges of words. One without a type is a word that its context may yet make an entity."""
         terms, prefixes = self._lexicon.terms, self._lexicon.prefixes
-        times = find_times("".join([word.time_code for word in words]))
-        spans = []
+        codes = "".join([word.codes for word in words])
+        times = find_times(codes[::2])
         free = 0
-        for first, (_, key, _, entity_type, opens_term) in enumerate(words):
-            if not (entity_type or opens_term or first in times) or first < free:
+        for first in sorted([*times, *map(re.Match.start, _CANDIDATE.finditer(codes[1::2]))]):
+            if first < free:
                 continue
-            stop = first + 1
-            if opens_term:
-                for last in range(stop, len(words)):
-                    key = f"{key} {words[last].key}"
-                    if key in terms:
-                        stop, entity_type = last + 1, terms[key]
-                    if key not in prefixes:
-                        break
-            if first in times and times[first][0] >= stop:
-                stop, entity_type = times[first]
-            if entity_type:
-                spans.append((first, stop, entity_type))
-                free = stop
-        return spans
+            word = words[first]
+            key, entity_type = word.key, word.type
+            free = after = first + 1
+            while key in prefixes:
+                key = f"{key} {words[after].key}"
+                after += 1
+                if key in terms:
+                    free, entity_type = after, terms[key]
+            if first in times and times[first][0] >= free:
+                free, entity_type = times[first]
+            if entity_type or word.codes[1] in "tT":
+                yield first, free, entity_type

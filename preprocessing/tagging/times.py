@@ -1,6 +1,6 @@
 """Time expressions in THYME's six classes, by a grammar over words.
 
-Each word of a sentence becomes one character: a word that the grammar names has its own, numbers and dates have one
+Each word becomes one character: a word that the grammar names has its own, numbers and dates have one
 per shape, and all other words share one. The grammar is then a single regular expression over those characters.
 """
 
@@ -19,6 +19,7 @@ _SHAPES = {
     r"|\[\*\*\s*(?:\d{1,4}[-/][-/\d]+|\d{4}|(?:month|year|day|date|holiday|january|february|march|april|may|june|july"
     r"|august|september|october|november|december)\b[^*]*)\s*\*\*\]",
     "MONTHDAY": rf"{_MONTH}/{_DAY}",
+    "MONTHYEAR": rf"{_MONTH}/[4-9]\d",
     "YEAR": rf"{_YEAR}(?:s|[-–]{_YEAR})?",
     "FULLCLOCK": rf"(?:{_CLOCK}|1?\d(?:\.[0-5]\d)?)[ap]m|(?:0\d|1\d|2[0-3]):[0-5]\d(?::[0-5]\d)?h?",
     "CLOCK": rf"{_CLOCK}|(?:[01]\d|2[0-3])[0-5]\d",
@@ -37,7 +38,7 @@ _PARTS = {
     "SPELT": "one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen"
     "|seventeen|eighteen|nineteen|twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety|hundred",
     "NUMBER": "DAYNUMBER|FIGURE|MONTHDAY|SPELT{1,2}",
-    "AMOUNT": "NUMBER ((to|or) NUMBER|and a half|MONTHDAY)?|a? (few|couple of?)|several|many|some|half an?",
+    "AMOUNT": "NUMBER ((to|or|and) NUMBER|and a half|MONTHDAY)?|a? (few|couple of?)|several|many|some|half (a|an)?",
     "ORDINAL": "NTH|first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|eleventh|twelfth",
     "SHORT": "hour|hours|hr|hrs|h|minute|minutes|min|mins|seconds|sec|secs",
     "PERIOD": "day|week|month|year|decade|weekend|trimester",
@@ -45,7 +46,7 @@ _PARTS = {
     "LONG": "PERIOD|PERIODS|d|wk|wks|mo|mos|yr|yrs",
     "UNIT": "SHORT|LONG",
     "ABOUT": "about|approximately|approx|around|almost|nearly|roughly|(more|less) than|at least",
-    "LENGTH": "AMOUNT (more|consecutive|additional)? UNIT (and NUMBER UNIT|and a half)?|SPAN|an? (PERIOD|hour|minute)",
+    "LENGTH": "AMOUNT (more|consecutive|additional)? UNIT (and NUMBER UNIT|and a half)?|SPAN|(a|an) (PERIOD|hour|minute)",
     "MONTH": "january|february|march|april|may|june|july|august|september|october|november|december",
     "MON": "MONTH|jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec",
     "WEEKDAY": "monday|tuesday|wednesday|thursday|friday|saturday|sunday",
@@ -55,22 +56,33 @@ _PARTS = {
     "RELATIVE": "last|next|this|past|previous|following|same|prior|preceding|subsequent|coming|ensuing",
     "SHIFT": "ago|later|earlier|previously|afterwards|afterward|thereafter",
     "STAY": "postoperative|post (op|operative)|postop|hospital|postpartum|icu|illness|treatment|study",
+    "PERSON": "man|woman|male|female|gentleman|lady|boy|girl",
+    "MEASURE": "UNIT|mg|mcg|g|ml|cc|units|iu|kcal|cm|mm|patients|subjects|participants|cells|rpm|hz",
     "MOMENT": "operative|operatively|op|surgical|procedure|procedural|partum|natal|transplant|treatment",
 }
 # The first rule that matches at a word wins. Brackets hold the expression, where the rule also has context.
 _RULES = (
-    (None, "LENGTH (old|of age)|(age|aged) of? ABOUT? LENGTH"),  # an age is not a time
+    (
+        None,
+        "(this|the RELATIVE?)? LENGTH (old|older|younger|of age|PERSON)|(age|aged) of? ABOUT? LENGTH",
+    ),  # an age is not a time
     (None, "(oriented|o|NUMBER (cm|mm)?) ((x|times) NUMBER|REPEATS)"),
     ("set", "(once|twice|thrice|NUMBER (times|x)) ((a|an|per|every|each|SLASH) AMOUNT? UNIT|daily|weekly|monthly)"),
     ("set", "(every|each|q) (other|AMOUNT|ORDINAL)? (UNIT|DAYPART|WEEKDAY|MERIDIEM|SPAN)|EVERY (SHORT|LONG)?"),
-    ("set", "AMOUNT UNIT (a|per|SLASH) PERIOD|per (day|week)"),
+    ("set", "AMOUNT UNIT (a|per|SLASH) PERIOD|per (day|week)|alternate PERIODS"),
     ("set", "daily|nightly|weekly|biweekly|monthly|yearly|annually|hourly|quarterly|at bedtime|mondays|fridays"),
     ("set", "bid|tid|qid|qd|qod|qhs|qam|qpm|qday|qweek|b_i_d|t_i_d|q_i_d|q_d|q_o_d|q_h_s|h_s|q_a_m|q_p_m"),
     ("date", "FULLDATE|(the? NTH of|DAYNUMBER|NTH) MON (COMMA? YEAR)?"),
-    ("date", "MON DOT? ((DAYNUMBER|NTH) (?!UNIT) (COMMA? YEAR)?|(COMMA|of)? YEAR)|(early|late|mid)? SEASON of? YEAR"),
-    ("date", "(the? STAY day|pod|hd) (HASH|number)? NUMBER|the? ORDINAL STAY? PERIOD|(day|week|month) HASH? NUMBER"),
+    (
+        "date",
+        "MON DOT? ((DAYNUMBER|NTH) (?!MEASURE) (COMMA? YEAR)?|(COMMA|of)? YEAR)|(early|late|mid)? SEASON of? YEAR",
+    ),
+    (
+        "date",
+        "(the? STAY day|pod|hd) (HASH|number)? NUMBER|the? ORDINAL ((and|to)? ORDINAL)? STAY? (PERIOD|days)|(day|week|month) HASH? NUMBER",
+    ),
     ("time", "(FULLCLOCK|CLOCK|NUMBER) MERIDIEM|FULLCLOCK|NUMBER o APOSTROPHE clock (?!position)|noon|midnight"),
-    ("time", "(at|until|around|AT) <CLOCK (hours|hrs)?>(?!UNIT)"),
+    ("time", "(at|until|around|AT) <CLOCK (hours|hrs)?>(?!MEASURE)"),
     ("time", "ABOUT? (AMOUNT SHORT|an hour) SHIFT"),
     ("date", "ABOUT? (LENGTH|PERIODS) (SHIFT|prior (?!to))"),
     ("time", "(this|that|last|yesterday|tomorrow|WEEKDAY|the RELATIVE?) (DAYPART)|this MERIDIEM|tonight|overnight"),
@@ -78,14 +90,14 @@ _RULES = (
     ("date", "the? RELATIVE (PERIOD|WEEKDAY|MONTH)|(last|next|this) SEASON|that (day|year)|the day (before|after)"),
     ("date", "today|yesterday|tomorrow|WEEKDAY|currently|now|recently|at present|(this|that|the same) time"),
     ("date", "(?!may|march) MONTH"),
-    ("date", "(in|since|until|from|of|early|late|mid) <MONTH|YEAR>(?!UNIT|DAYNUMBER|NTH|YEAR)"),
-    ("date", "(on|since|until|dated) <MONTHDAY|REMOVED>(?!UNIT)"),
+    ("date", "(in|since|until|from|of|early|late|mid) <MONTH|YEAR|MONTHYEAR>(?!MEASURE|DAYNUMBER|NTH|YEAR)"),
+    ("date", "(on|since|until|dated) <MONTHDAY|REMOVED>(?!MEASURE)"),
     ("duration", "ABOUT? LENGTH"),
     ("duration", "(for|over|within) <PERIODS|hours|minutes>"),
     ("prepostexp", "(pre|post|peri|intra) MOMENT|preop|postop|intraop|postpartum|antepartum|intrapartum|peripartum"),
     ("prepostexp", "preoperative|postoperative|perioperative|intraoperative|postprocedure|preprocedure|postsurgical"),
     ("prepostexp", "preoperatively|postoperatively|perioperatively|intraoperatively|prenatally|postnatally"),
-    ("quantifier", "twice|thrice|AMOUNT (times|occasions)|(times|x) NUMBER (?!UNIT|x|cm|mm)|REPEATS (?!UNIT)"),
+    ("quantifier", "twice|thrice|AMOUNT (times|occasions)|(times|x) NUMBER (?!MEASURE|x)|REPEATS (?!MEASURE)"),
 )
 _SIGNS = {",": "COMMA", ".": "DOT", "/": "SLASH", "#": "HASH", "@": "AT", "'": "APOSTROPHE", "’": "APOSTROPHE"}
 _CAPITALISED = frozenset({"may", "march", "mar", "dec"})  # in lower case, more often other words
@@ -107,7 +119,11 @@ def _compile(rule: str) -> str:
 _GRAMMAR = re.compile(
     "|".join(_compile(rule if "<" in rule else f"<{rule}>").replace("<", "(").replace(">", ")") for _, rule in _RULES)
 )
-_RUN = re.compile(f"[^{_OTHER}]+")
+# No time is made of these alone, and they are most of the words that the grammar names.
+_WEAK = _compile(
+    "the a an of in and or to at for on this that than more SLASH COMMA DOT DAYNUMBER FIGURE treatment study mg ml g cm mm patients participants"
+)
+_RUN_END = re.compile(f"[^{_OTHER}{_WEAK}][^{_OTHER}]*")
 
 
 def code_of(word: str) -> str:
@@ -119,16 +135,19 @@ def code_of(word: str) -> str:
     lowered = word.lower()
     if code := _codes.get(lowered.rstrip(".").replace(".", "_")):
         return code
+    if lowered.isalpha():
+        return _OTHER
     shape = _SHAPE.fullmatch(lowered)
     return _codes[shape.lastgroup] if shape and shape.lastgroup else _OTHER
 
 
 def find_times(codes: str) -> dict[int, tuple[int, str]]:
-    """For a sentence's codes: the index of each time's first word, to the index after its last word and its class."""
+    """For a note's codes: the index of each time's first word, to the index after its last word and its class."""
     times = {}
-    for run in _RUN.finditer(codes):
-        for start, end, time_class in _parse(run[0]):
-            times[run.start() + start] = (run.start() + end, time_class)
+    for run in _RUN_END.finditer(codes):
+        first = codes.rfind(_OTHER, 0, run.start()) + 1
+        for start, end, time_class in _parse(codes[first : run.end()]):
+            times[first + start] = (first + end, time_class)
     return times
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from importlib.resources import files
 
 from clinmlm.core.sentences import PLACEHOLDER
@@ -10,15 +11,24 @@ _LETTER = r"[\w\u0300-\u036f]"  # with combining accents
 # A piece is a word with the hyphen and white space after it. Pieces tile a sentence, so their lengths give offsets,
 # and `x-ray`, `x ray` and a term with a hard wrap inside are the same words.
 PIECE = re.compile(
+    r"[a-zA-Z]++\s++|[,.;:(]\s*+|"  # the commonest cases, first for speed
     rf"(?:[a-zA-Z]{_LETTER}*+(?:(?:\.[a-z\d]{{1,2}}\b)++\.?|['’][sS]\b)?+"
-    rf"|\d++(?:[-–/.:]\d++)*+{_LETTER}*+|{_LETTER}++|{PLACEHOLDER}|\S)[-‐‑]?+\s*+"
+    rf"|\d++(?:[-–/.:]\d++)*+{_LETTER}*+|{_LETTER}++|{PLACEHOLDER}|\S)[-‐‑]?+\s*+|\s++"
 )
 _BRITISH = re.compile(r"[ao](?=e[a-z]{2})|(?<=[a-z]{2}o)u(?=r$)|o(?=ea$)")
 _IRREGULAR_PLURALS = (("ies", "y"), ("sses", "ss"), ("shes", "sh"), ("xes", "x"), ("uses", "us"), ("ae", "a"))
 
 
+@dataclass(slots=True, repr=False)
+class Word:
+    text: str
+    key: str
+    type: str | None  # as a term by itself
+    codes: str  # its code in the grammar of times, then its role in the lexicon
+
+
 def word_of(piece: str) -> str:
-    return piece.rstrip().rstrip("-‐‑") or piece[0]
+    return piece.rstrip().rstrip("-‐‑") or piece[:1]
 
 
 def key_of(word: str) -> str:
