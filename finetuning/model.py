@@ -1,0 +1,151 @@
+"""An encoder with a task's head. It is a stock Hugging Face model, and is saved as one."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.files import read_versioned, write_json
+from clinmlm.core.markers import add_markers
+from clinmlm.core.pretrained import grow_embeddings, load_pretrained, load_tokenizer
+from clinmlm.finetuning.encoding import Encoder
+from clinmlm.finetuning.notes import Item, Note
+from clinmlm.finetuning.tasks import TASKS
+from clinmlm.finetuning.tasks.base import Instance, Task
+
+FORMAT_VERSION = 1
+TASK_FILE = "clinmlm_task.json"
+MAX_PIECES_AT_ONCE = 8192  # a larger batch takes several passes, so memory does not depend on --batch_size
+
+
+def find_devices(names: Sequence[str]) -> list[str]:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = ["cpu", *gpus]
+    names = ["cuda:0" if name == "cuda" else name for name in names]
+    for name in names:
+        if name not in present:
+            raise ClinmlmError(f"no device {name} here; choose from {', '.join(present)}")
+    return names or gpus or ["cpu"]
+
+
+def make_encoder(name: str, task: Task, max_length: int) -> tuple[Encoder, int]:
+    """With the task's markers, and no longer than the model allows. Also gives the vocabulary's former size."""
+    tokenizer = load_tokenizer(name)
+    known = len(tokenizer)
+    if task.markers:
+        add_markers(tokenizer, task.markers)
+    positions = getattr(load_pretrained(AutoConfig, name), "max_position_embeddings", max_length)
+    if positions % 8 == 2:  # RoBERTa and its kin have 514, of which the first two are not for text
+        positions -= 2
+    return Encoder(tokenizer, min(max_length, positions)), known
+
+
+class Classifier:
+    def __init__(self, task: Task, encoder: Encoder, module: torch.nn.Module, device: str) -> None:
+        self.task = task
+        self.encoder = encoder
+        self.device = torch.device(device)
+        self.module = module.to(self.device)
+        self.labels: list[str] = [label for _, label in sorted(module.config.id2label.items())]
+        self.half_precision = None
+        if self.device.type == "cuda":
+            self.half_precision = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+    @classmethod
+    def start(cls, name: str, task: Task, encoder: Encoder, known: int, labels: list[str], device: str) -> "Classifier":
+        module, loading = load_pretrained(
+            _auto_class(task),
+            name,
+            id2label=dict(enumerate(labels)),
+            label2id={label: column for column, label in enumerate(labels)},
+            problem_type="multi_label_classification" if task.head == "multilabel" else None,
+            ignore_mismatched_sizes=True,  # the head of a model that was fine-tuned before
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+        fresh = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
+        if lost := [key for key in fresh if key.startswith(f"{module.base_model_prefix}.") and "pooler" not in key]:
+            raise ClinmlmError(f"{name}: {len(lost)} weights, such as {min(lost)}, are missing; export the model again")
+        # Masked-LM exports have no pooler and base models do. Every model starts a new one, so that they compare.
+        if (pooler := getattr(module.base_model, "pooler", None)) is not None:
+            for weights in pooler.parameters():
+                torch.nn.init.normal_(weights, std=0.02 if weights.dim() > 1 else 0.0)
+        grow_embeddings(module, known, len(encoder.tokenizer))
+        return cls(task, encoder, module, device)
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> "Classifier":
+        record = read_versioned(folder / TASK_FILE, FORMAT_VERSION)
+        try:
+            task = TASKS[record["task"]](record["window"], record["max_chunks"])
+            encoder = Encoder(load_tokenizer(str(folder)), record["max_length"])
+        except (KeyError, TypeError):
+            raise ClinmlmError(f"{folder / TASK_FILE}: is damaged; restore it or fine-tune again") from None
+        return cls(task, encoder, load_pretrained(_auto_class(task), str(folder), dtype=torch.float32), device)
+
+    def save(self, folder: Path) -> None:
+        self.module.save_pretrained(folder)
+        self.encoder.tokenizer.save_pretrained(folder)
+        task = {"task": self.task.name, "window": self.task.window, "max_chunks": self.task.max_chunks}
+        write_json(folder / TASK_FILE, {"version": FORMAT_VERSION, **task, "max_length": self.encoder.max_length})
+
+    def logits(self, instances: Sequence[Instance]) -> torch.Tensor:
+        """The lines of all the instances, in order."""
+        rows = [row for instance in instances for row in instance.rows]
+        lengths = np.array([len(row) for row in rows])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.full(mask.shape, self.encoder.tokenizer.pad_token_id or 0)
+        ids[mask] = np.concatenate(rows)
+        with torch.autocast(self.device.type, self.half_precision, enabled=self.half_precision is not None):
+            output = self.module(input_ids=self.tensor(ids), attention_mask=self.tensor(mask.astype(np.int64)))
+        logits = output.logits.float()
+        if self.task.head == "tokens":
+            places = [row * ids.shape[1] + place for row, each in enumerate(instances) for place in each.positions]
+            return logits.flatten(0, 1).index_select(0, self.tensor(np.array(places)))
+        if len(rows) > len(instances):
+            return torch.stack([chunks.amax(0) for chunks in logits.split([len(each.rows) for each in instances])])
+        return logits
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+    @torch.no_grad()
+    def all_logits(self, instances: Sequence[Instance], batch_size: int = 64) -> list[torch.Tensor]:
+        """Each instance's lines, on the CPU."""
+        self.module.eval()
+        by_length = sorted(instances, key=lambda instance: instance.length)
+        lines: dict[Instance, torch.Tensor] = {}
+        for start in range(0, len(by_length), batch_size):
+            for part in passes(by_length[start : start + batch_size]):
+                sizes = [len(instance.positions) or 1 for instance in part]
+                lines.update(zip(part, self.logits(part).cpu().split(sizes), strict=True))
+        return [lines[instance] for instance in instances]
+
+    def decode(self, notes: Sequence[Note], instances: list[list[Instance]], logits: list[torch.Tensor]) -> list[list[Item]]:
+        """`instances` holds a list for each note, and `logits` follows them all in order."""
+        lines = ((x.sigmoid() if self.task.head == "multilabel" else x.softmax(1)).numpy() for x in logits)
+        return [
+            self.task.decode(note, own, [next(lines) for _ in own], self.labels)
+            for note, own in zip(notes, instances, strict=True)
+        ]
+
+    def predict(self, notes: Sequence[Note], instances: list[list[Instance]], batch_size: int = 64) -> list[list[Item]]:
+        return self.decode(notes, instances, self.all_logits([each for own in instances for each in own], batch_size))
+
+
+def passes(batch: Sequence[Instance]) -> Iterator[Sequence[Instance]]:
+    """Divides a batch so that each part, padded, stays within the limit if a single instance does."""
+    start = rows = longest = 0
+    for index, instance in enumerate(batch):
+        rows, longest = rows + len(instance.rows), max(longest, len(instance.rows[0]))
+        if rows * longest > MAX_PIECES_AT_ONCE and index > start:
+            yield batch[start:index]
+            start, rows, longest = index, len(instance.rows), len(instance.rows[0])
+    yield batch[start:]
+
+
+def _auto_class(task: Task) -> type:
+    return AutoModelForTokenClassification if task.head == "tokens" else AutoModelForSequenceClassification

@@ -1,0 +1,58 @@
+"""A labelled note, whatever corpus it came from, and the items that are predicted and scored."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Span = tuple[int, int]  # Python indices into the note's text, end-exclusive
+Pieces = tuple[Span, ...]  # one entity, in text order; several pieces where it is discontinuous
+
+EVENT = "EVENT"
+
+
+class Mention(NamedTuple):
+    pieces: Pieces
+    type: str  # in temporal corpora, EVENT or a time class in lower case
+    negated: bool | None = None  # None: not annotated
+    doctimerel: str | None = None
+
+
+class Item(NamedTuple):
+    """One gold or predicted label: of a note (no arguments), an entity (one) or a link (source and target)."""
+
+    label: str
+    arguments: tuple[Pieces, ...] = ()
+    probability: float | None = None
+    sentence_distance: int | None = None  # between a link's arguments
+    words: tuple[int, ...] | None = None  # which of the note's words a named entity covers
+
+    @property
+    def key(self) -> tuple[str, tuple[Pieces, ...]]:
+        return self.label, self.arguments
+
+
+@dataclass(repr=False, eq=False)  # a repr would carry patient data into logs and tracebacks
+class Note:
+    id: str
+    text: str
+    group: str  # the patient, or else the document: what a split never divides
+    split: str | None = None  # train, dev or test, where the corpus says
+    labels: list[str] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    links: list[Item] | None = None  # None: not annotated, which is not the same as having none
+    sentences: list[Span] | None = None  # these three are None unless the corpus gives them
+    sections: list[Span] | None = None
+    words: list[Span] | None = None
+    stored_pieces: dict[Pieces, Pieces] = field(default_factory=dict)  # as the file had them, if realigned
+
+
+class ScoredNote(NamedTuple):
+    """All that scoring needs, and no text."""
+
+    id: str
+    group: int  # shared by the notes of one patient or document
+    gold: list[Item]
+    predicted: list[Item]
+
+
+def extent(pieces: Pieces) -> Span:
+    return pieces[0][0], max(end for _, end in pieces)

@@ -1,0 +1,208 @@
+"""Anafora XML: THYME, THYME+, and the SHARP and MiPACQ schemas. Also writes predicted links in that format."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from clinmlm.core.document import TIME_CLASSES
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.files import write_whole
+from clinmlm.core.xmi import parse_xml
+from clinmlm.finetuning.closure import SUBEVENT
+from clinmlm.finetuning.notes import EVENT, Item, Mention, Note, Pieces, Span
+from clinmlm.finetuning.progress import warn
+from clinmlm.finetuning.readers.layout import Layout, opening, read_text
+from clinmlm.finetuning.readers.offsets import AS_STORED, Counting, best_counting, within
+from clinmlm.finetuning.settings import ReadingSettings
+
+SKIPPED_SECTIONS = ("20104", "20105", "20116", "20138")  # as in the THYME papers
+MIN_SHARE_ON_WORD_BOUNDS = 0.75  # misplaced spans of a word's length start and end on bounds far less often
+_SECTION_MARK = re.compile(r'\[(start|end) section id="?(\w+)"?\]')
+_SPAN = re.compile(r"\d{1,12},\d{1,12}(;\d{1,12},\d{1,12})*")
+_THYME_SPLITS = ("train",) * 4 + ("dev",) * 2 + ("test",) * 2  # by patient number mod 8
+
+
+def is_anafora(path: Path) -> bool:
+    return re.search(rb"<data[\s>]", opening(path)) is not None
+
+
+def read_anafora(layout: Layout, settings: ReadingSettings, need_text: bool) -> list[Note]:
+    texts = Layout(settings.text_dir) if settings.text_dir else layout
+    text_paths = {path.name.removesuffix(".txt"): path for path in texts.files}
+    notes = []
+    for path in _one_file_a_note(layout, settings.file_pattern):
+        for name, note in _File(path).notes():
+            beside = [path.with_name(name), path.with_name(f"{name}.txt")] if not settings.text_dir else []
+            if text_path := next((each for each in beside if each.is_file()), text_paths.get(name)):
+                note.align(read_text(text_path))
+            elif need_text:
+                raise ClinmlmError(f"{path}: its text, a file named {name}, is missing; add it or give --text_dir")
+            notes.append(note.finish(name, layout.split_of(path.parent.parent) or _folder_split(layout, path)))
+    return _split_by_patient_number(notes)
+
+
+def _folder_split(layout: Layout, path: Path) -> str | None:
+    """A note's own folder is named for the note, which may hold a word such as `test`."""
+    return None if path.name.startswith(f"{path.parent.name}.") else layout.split_of(path.parent)
+
+
+def _split_by_patient_number(notes: list[Note]) -> list[Note]:
+    if not any(note.split for note in notes) and all(re.fullmatch(r"ID\d{1,9}", note.group) for note in notes):
+        for note in notes:
+            note.split = _THYME_SPLITS[int(note.group[2:]) % 8]
+    return notes
+
+
+def _one_file_a_note(layout: Layout, pattern: str | None) -> Iterator[Path]:
+    versions = defaultdict(list)
+    for path in layout.ending(".xml"):
+        if re.search(pattern or "", path.name) and (pattern or ".Coreference." not in path.name) and is_anafora(path):
+            versions[path.with_name(path.name.partition(".")[0])].append(path)
+    has_temporal = any(".Temporal" in path.name for paths in versions.values() for path in paths)
+    for paths in versions.values():
+        if has_temporal and not pattern:
+            paths = [path for path in paths if ".UMLS-Entity." not in path.name]
+        for preferred in (".Temporal-Relation.", ".gold.", ".completed."):
+            paths = [path for path in paths if preferred in path.name] or paths
+        if len(paths) > 1:
+            raise ClinmlmError(f"{paths[0]}: {paths[1].name} annotates the same note; choose with --file_pattern")
+        yield from paths
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._data = path.read_bytes()
+
+    def place(self, annotation_id: str) -> str:
+        line = self._data.count(b"\n", 0, max(0, self._data.find(f"<id>{annotation_id}<".encode()))) + 1
+        return f"{self.path}, line {line}"
+
+    def notes(self) -> Iterator[tuple[str, "_Annotations"]]:
+        """One note; or, in THYME+'s files for a whole patient, each note that the ids name."""
+        root = parse_xml(self._data, str(self.path))
+        own_name = self.path.name.partition(".")[0]
+        entities = {_text(entity, "id"): entity for entity in root.iterfind("annotations/entity")}
+        names = {key: (key.split("@")[2:3] or [own_name])[0] for key in entities}
+        if not all(name.startswith(f"{own_name}_") for name in names.values()):
+            names = dict.fromkeys(names, own_name)
+        notes = {name: _Annotations(self) for name in dict.fromkeys(names.values() or [own_name])}
+        for key, entity in entities.items():
+            notes[names[key]].entities[key] = self._mention(key, entity)
+        broken = []
+        for relation in root.iterfind("annotations/relation"):
+            if _text(relation, "type") == "TLINK":
+                source, kind, target = (_text(relation, f"properties/{name}") for name in ("Source", "Type", "Target"))
+                if kind and source in names and names[source] == names.get(target):
+                    notes[names[source]].links.append((SUBEVENT if kind == "CON-SUB" else kind, source, target))
+                else:
+                    broken.append(_text(relation, "id"))
+        if broken:
+            warn(f"{self.place(broken[0])}: a TLINK lacks a type or two ends in one note ({len(broken)} left out)")
+        return iter(notes.items())
+
+    def _mention(self, key: str, entity: Element) -> Mention:
+        span = _text(entity, "span").replace(" ", "")
+        if not _SPAN.fullmatch(span):
+            raise ClinmlmError(f"{self.place(key)}: the entity's span is not start,end; mend it")
+        pieces = tuple(sorted((int(start), int(end)) for start, end in re.findall(r"(\d+),(\d+)", span)))
+        kind = _text(entity, "type")
+        if kind in ("TIMEX3", "DOCTIME", "SECTIONTIME"):
+            time_class = _text(entity, "properties/Class").lower()
+            return Mention(pieces, time_class if time_class in TIME_CLASSES else "date")
+        negated = None
+        if polarity := _text(entity, "properties/Polarity"):
+            negated = polarity.upper() == "NEG"
+        elif entity.find("properties/negation_indicator") is not None:
+            negated = bool(_text(entity, "properties/negation_indicator"))
+        return Mention(pieces, kind, negated, _text(entity, "properties/DocTimeRel") or None)
+
+
+class _Annotations:
+    """Those of one note."""
+
+    def __init__(self, file: _File) -> None:
+        self._file = file
+        self.entities: dict[str, Mention] = {}
+        self.links: list[tuple[str, str, str]] = []
+        self._text = ""
+        self._counting = AS_STORED
+
+    def align(self, text: str) -> None:
+        """Anafora quotes no text, so offsets are judged by whether spans start and end with words."""
+
+        def fits(counting: Counting) -> list[bool]:
+            return [_on_word_bounds(text, counting.move(mention.pieces)) for mention in self.entities.values()]
+
+        self._text = text
+        self._counting, fitting = best_counting(text, fits)
+        mostly_fit = sum(fitting) >= MIN_SHARE_ON_WORD_BOUNDS * len(fitting) - 1
+        for (key, mention), fit in zip(self.entities.items(), fitting, strict=True):
+            if not fit and not (mostly_fit and within(text, self._counting.move(mention.pieces))):
+                raise ClinmlmError(
+                    f"{self._file.place(key)}: the offsets do not fit the note's text;"
+                    " use the text that was annotated, or mend the span"
+                )
+        if self._counting is not AS_STORED:
+            warn(f"{self._file.path}: its offsets were counted {self._counting.name}, and are realigned")
+
+    def finish(self, name: str, split: str | None) -> Note:
+        moved = {key: self._counting.move(mention.pieces) for key, mention in self.entities.items()}
+        patient = re.match(r"(ID|doc)\d+(?=_)", name)
+        note = Note(name, self._text, patient[0] if patient else name, split, sections=_sections(self._text))
+        note.mentions = [mention._replace(pieces=moved[key]) for key, mention in self.entities.items()]
+        note.mentions.sort(key=lambda mention: mention.pieces)
+        if self._counting is not AS_STORED:
+            note.stored_pieces = {moved[key]: mention.pieces for key, mention in self.entities.items()}
+        if ".Temporal-Entity." not in self._file.path.name:  # there, nobody looked for links
+            note.links = [Item(kind, (moved[source], moved[target])) for kind, source, target in self.links]
+        return note
+
+
+def _text(element: Element, path: str) -> str:
+    return element.findtext(path, "").strip()
+
+
+def _on_word_bounds(text: str, pieces: Pieces) -> bool:
+    def is_bound(offset: int) -> bool:
+        pair = text[max(offset - 1, 0) : offset + 1]
+        return len(pair) < 2 or not (pair.isalpha() or pair.isdigit())
+
+    return within(text, pieces) and all(is_bound(start) and is_bound(end) for start, end in pieces)
+
+
+def _sections(text: str) -> list[Span] | None:
+    marks = list(_SECTION_MARK.finditer(text))
+    ends = [mark.start() for mark in marks[1:]] + [len(text)]
+    starts = [(mark, end) for mark, end in zip(marks, ends, strict=False) if mark[1] == "start"]
+    return [(mark.end(), end) for mark, end in starts if mark[2] not in SKIPPED_SECTIONS] if starts else None
+
+
+def write_links(folder: Path, note: Note, links: Sequence[Item]) -> None:
+    """As `anafora.evaluate` expects a system's output, with the gold file's own offsets."""
+    name = re.sub(r"[^\w.-]|^\.", "_", note.id)
+    root = Element("data")
+    annotations = SubElement(root, "annotations")
+    types = {mention.pieces: mention.type for mention in note.mentions}
+    ids = {pieces: f"{number}@e@{name}@system" for number, pieces in enumerate(types, 1)}
+    for pieces, kind in types.items():
+        span = ";".join(f"{start},{end}" for start, end in note.stored_pieces.get(pieces, pieces))
+        entity = _add(annotations, "entity", id=ids[pieces], span=span, type=EVENT if kind == EVENT else "TIMEX3")
+        _add(entity, "properties", **({} if kind == EVENT else {"Class": kind.upper()}))
+    for number, link in enumerate(links, 1):
+        relation = _add(annotations, "relation", id=f"{number}@r@{name}@system", type="TLINK")
+        _add(relation, "properties", Source=ids[link.arguments[0]], Type=link.label, Target=ids[link.arguments[1]])
+    ElementTree.indent(root)
+    (folder / name).mkdir(parents=True, exist_ok=True)
+    xml = ElementTree.tostring(root, encoding="unicode")
+    write_whole(folder / name / f"{name}.Temporal-Relation.system.completed.xml", xml + "\n")
+
+
+def _add(parent: Element, tag: str, **children: str) -> Element:
+    element = SubElement(parent, tag)
+    for name, text in children.items():
+        SubElement(element, name).text = text
+    return element

@@ -1,0 +1,91 @@
+"""brat standoff: NAME.txt beside NAME.ann."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.finetuning.notes import Mention, Note, Pieces
+from clinmlm.finetuning.progress import warn
+from clinmlm.finetuning.readers.layout import Layout, numbered_lines, read_text
+from clinmlm.finetuning.readers.offsets import AS_STORED, Counting, best_counting, within
+
+_ENTITY = re.compile(r"(T\S*)\s+(\S+) +(\d{1,12} +\d{1,12}(?: *; *\d{1,12} +\d{1,12})*)(?:\s(.*))?")
+_NEGATION_FLAG = re.compile(r"(is_?)?neg(ated|ation|ative)?( (true|yes|1))?|\S+ (neg|negated|negative|absent)")
+
+
+class _Entity(NamedTuple):
+    line: int
+    type: str
+    pieces: Pieces
+    quote: str | None
+
+
+def read_brat(layout: Layout) -> list[Note]:
+    paths = layout.ending(".ann")
+    annotated = {path.with_suffix("") for path in paths}
+    if bare := [path for path in layout.ending(".txt") if path.with_suffix("") not in annotated]:
+        warn(f"{len(bare)} texts, such as {bare[0]}, have no .ann file and are left out")
+    notes = [_note(path, layout.split_of(path.parent)) for path in paths]
+    # brat has no "not negated". A type that is never negated was not annotated for it.
+    negatable = {mention.type for note in notes for mention in note.mentions if mention.negated}
+    for note in notes:
+        note.mentions = [m if m.type in negatable else m._replace(negated=None) for m in note.mentions]
+    return notes
+
+
+def _note(path: Path, split: str | None) -> Note:
+    if not path.with_suffix(".txt").is_file():
+        raise ClinmlmError(f"{path}: has no text; put {path.stem}.txt beside it")
+    text = read_text(path.with_suffix(".txt"))
+    entities, negated = _annotations(path)
+
+    def fits(counting: Counting) -> list[bool]:
+        return [_matches(text, counting.move(entity.pieces), entity.quote) for entity in entities.values()]
+
+    counting, fitting = best_counting(text, fits)
+    for entity, fit in zip(entities.values(), fitting, strict=True):
+        if not fit:
+            raise ClinmlmError(
+                f"{path}, line {entity.line}: the offsets do not match the quoted text in {path.stem}.txt;"
+                " mend or remove the line"
+            )
+    if counting is not AS_STORED:
+        warn(f"{path}: its offsets were counted {counting.name}, and are realigned")
+    mentions = [
+        Mention(tuple(sorted(counting.move(entity.pieces))), entity.type, name in negated)
+        for name, entity in entities.items()
+    ]
+    return Note(path.stem, text, path.stem, split, mentions=sorted(mentions))
+
+
+def _annotations(path: Path) -> tuple[dict[str, _Entity], set[str]]:
+    """The entities by id, and the ids of those that are negated, directly or through their event."""
+    entities: dict[str, _Entity] = {}
+    triggers, flags = {}, []
+    for number, line in numbered_lines(path):
+        fields = line.split()
+        if not fields or fields[0][0] in "RN#*":
+            continue
+        if match := _ENTITY.fullmatch(line.lstrip()):
+            if match[1] in entities:
+                raise ClinmlmError(f"{path}, line {number}: repeats the id of an earlier line; give it its own")
+            offsets = list(map(int, re.findall(r"\d+", match[3])))
+            pieces = tuple(zip(offsets[::2], offsets[1::2], strict=True))
+            entities[match[1]] = _Entity(number, match[2], pieces, match[4])
+        elif re.fullmatch(r"E\d+", fields[0]) and len(fields) > 1:
+            triggers[fields[0]] = fields[1].rpartition(":")[2]
+        elif re.fullmatch(r"[AM]\d+", fields[0]) and len(fields) > 2:
+            if _NEGATION_FLAG.fullmatch(" ".join([fields[1], *fields[3:4]]).lower()):
+                flags.append((number, fields[2]))
+        else:
+            raise ClinmlmError(f"{path}, line {number}: not a brat line; write it as T1<tab>Type 4 9<tab>text")
+    for number, target in flags:
+        if triggers.get(target, target) not in entities and not target.startswith("R"):
+            raise ClinmlmError(f"{path}, line {number}: negates an entity that is not in the file; mend or remove it")
+    return entities, {triggers.get(target, target) for _, target in flags}
+
+
+def _matches(text: str, pieces: Pieces, quote: str | None) -> bool:
+    covered = " ".join(text[start:end] for start, end in pieces)
+    return within(text, pieces) and (quote is None or covered.split() == quote.split())

@@ -1,0 +1,81 @@
+"""A corpus's files, the splits that their paths name, and their text."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from clinmlm.core.errors import ClinmlmError
+
+SPLIT_NAMES = {
+    name: split
+    for split, names in {
+        "train": "train training",
+        "dev": "dev devel development val valid validation testa",
+        "test": "test testing testb",
+    }.items()
+    for name in names.split()
+}
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|notice|metadata)\b", re.IGNORECASE)
+
+
+class Layout:
+    """`root` is a folder or one file."""
+
+    def __init__(self, root: Path) -> None:
+        if not root.exists():
+            raise ClinmlmError(f"{root}: no such file or folder; check the path")
+        self.root = root
+        self.files = [] if root.is_dir() else [root]
+        for folder, folders, names in os.walk(root, followlinks=True):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            self.files += (Path(folder, n) for n in sorted(names) if n[0] not in ".~" and not _NOT_DATA.match(n))
+
+    def ending(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def split_of(self, path: Path) -> str | None:
+        """From the innermost part of the path, below the root, that names one split."""
+        for part in reversed(path.relative_to(self.root).parts if path.is_relative_to(self.root) else ()):
+            splits = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", part.lower()) if word in SPLIT_NAMES}
+            if len(splits) == 1:
+                return splits.pop()
+        return None
+
+    def datasets(self, *suffixes: str) -> list[Path]:
+        """Files that each hold many notes: the one given, those named for a split, or else all."""
+        if not self.root.is_dir():
+            return self.files
+        paths = self.ending(*suffixes)
+        return [path for path in paths if self.split_of(path)] or paths
+
+
+def read_text(path: Path) -> str:
+    """As stored: offsets count a BOM and carriage returns."""
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ClinmlmError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    return enumerate(re.split("\r\n|\r|\n", read_text(path).removeprefix("\ufeff")), 1)
+
+
+def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value with its place, one at a time, so that a file of any size can be streamed."""
+    with path.open("rb") as stream:
+        for number, line in enumerate(stream, 1):
+            if line.removeprefix(b"\xef\xbb\xbf").strip():
+                try:
+                    yield f"{path}, line {number}", json.loads(line)
+                except (ValueError, RecursionError):
+                    raise ClinmlmError(f"{path}, line {number}: not UTF-8 JSON; write one object a line") from None
+
+
+def opening(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(4096)

@@ -1,0 +1,162 @@
+"""The work of one experiment on one device: training a cell, and testing a seed's chosen cells."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.files import read_versioned, sync, write_json
+from clinmlm.finetuning.model import Classifier, make_encoder
+from clinmlm.finetuning.notes import Item, Note, ScoredNote
+from clinmlm.finetuning.plan import FORMAT_VERSION, Cell, Experiment
+from clinmlm.finetuning.predictions import write_predictions
+from clinmlm.finetuning.readers.anafora import write_links
+from clinmlm.finetuning.tasks.base import Instance, count_targets
+from clinmlm.finetuning.training import fit
+
+CELL_FILE = "cell.json"  # written last, so it marks a finished cell
+RUN_FILE = "run.json"
+MODEL_FOLDER = "model"
+MAX_LABELS = 50_000
+
+
+class Runner:
+    def __init__(self, experiment: Experiment, device: str) -> None:
+        self.experiment = experiment
+        self.task = experiment.task
+        self.device = device
+        assert experiment.settings.max_length
+        self.encoder, self._known = make_encoder(experiment.model, self.task, experiment.settings.max_length)
+        self._encoded: dict[Note, list[Instance]] = {}
+
+    def train(self, cell: Cell) -> None:
+        folder = self.experiment.cell_folder(cell)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{cell.name}.lock")):  # the same command may have been started twice
+            if not (folder / CELL_FILE).exists():
+                write_json(folder / CELL_FILE, self._train(cell, folder))
+
+    def _train(self, cell: Cell, folder: Path) -> dict[str, Any]:
+        experiment, task = self.experiment, self.task
+        split = experiment.splits[cell.fold or 0]
+        train, dev = self._flat(split.train), self._flat(split.dev)
+        labels = sorted(count_targets(train))
+        if not dev or not (1 if task.head == "multilabel" else 2) <= len(labels) <= MAX_LABELS:
+            raise ClinmlmError(
+                f"{experiment.data}: gives {len(labels):,} labels to learn and {len(dev):,} dev instances;"
+                f" check that it has 2 to {MAX_LABELS:,} labels, in the right column"
+            )
+        torch.manual_seed(cell.seed)
+        classifier = Classifier.start(experiment.model, task, self.encoder, self._known, labels, self.device)
+        dev_gold = self._scored(split.dev, [[] for _ in split.dev])
+
+        def score_dev(logits: list[torch.Tensor]) -> float:
+            decoded = classifier.decode(split.dev, self._instances(split.dev), logits)
+            notes = [note._replace(predicted=items) for note, items in zip(dev_gold, decoded, strict=True)]
+            return task.score(notes)[task.metric]
+
+        history, best = fit(
+            classifier,
+            train,
+            dev,
+            score_dev,
+            experiment.settings,
+            learning_rate=cell.learning_rate,
+            batch_size=cell.batch_size,
+            seed=cell.seed,
+            name=experiment.title + cell.name,
+        )
+        shutil.rmtree(folder / MODEL_FOLDER, ignore_errors=True)  # from a start that was cut short
+        if best:
+            classifier.save(folder / MODEL_FOLDER)
+            for path in (folder / MODEL_FOLDER).iterdir():
+                sync(path)
+        return {
+            "version": FORMAT_VERSION,
+            **cell._asdict(),
+            "dev": best.dev if best else None,
+            "best_epoch": best.epoch if best else None,
+            "train_instances": len(train),
+            "train_truncated": sum(instance.truncated for instance in train),
+            "max_length": self.encoder.max_length,
+            "precision": str(classifier.half_precision or torch.float32).removeprefix("torch."),
+            "epochs": [epoch._asdict() for epoch in history],
+        }
+
+    def test(self, cells: list[Cell]) -> None:
+        """`cells` are one seed's, one for each fold. Their predictions are pooled."""
+        experiment = self.experiment
+        predicted: dict[str, list[list[Item]]] = {name: [] for name in experiment.tests}
+        for fold, cell in enumerate(cells):
+            classifier = Classifier.load(experiment.cell_folder(cell) / MODEL_FOLDER, self.device)
+            for name, test in experiment.tests.items():
+                predicted[name] += classifier.predict(test.folds[fold], self._instances(test.folds[fold]))
+        folder = experiment.run_folder(cells[0].seed)
+        shutil.rmtree(folder, ignore_errors=True)  # of a setting that is no longer the best
+        folder.mkdir()
+        tests = {name: self._keep(name, items, folder) for name, items in predicted.items()}
+        write_json(folder / RUN_FILE, {"version": FORMAT_VERSION, "cells": [c.name for c in cells], "tests": tests})
+
+    def _keep(self, name: str, predicted: list[list[Item]], folder: Path) -> dict[str, Any]:
+        """Writes one test set's predictions, and gives its scores."""
+        experiment, task, test = self.experiment, self.task, self.experiment.tests[name]
+        notes = [note for fold in test.folds for note in fold]
+        scored = self._scored(notes, predicted)
+        path = folder / f"{name}.predictions.jsonl"
+        write_predictions(path, task.name, scored)
+        if task.name == "pubmedqa":
+            write_json(folder / f"{name}.pubmedqa.json", {note.id: note.predicted[0].label for note in scored})
+        if task.name == "tlink":
+            for note, links in zip(notes, predicted, strict=True):
+                write_links(folder / f"{name}.anafora", note, links)
+
+        constant = []
+        for split, fold in zip(experiment.splits, test.folds, strict=True):
+            answer = task.majority(self._flat(split.train))
+            constant += [task.answer(*pair, answer) for pair in zip(fold, self._instances(fold), strict=True)]
+        perfect = self._scored(notes, [task.answer(*pair) for pair in zip(notes, self._instances(notes), strict=True)])
+        reached = sum(len({*map(_key, note.gold)} & {*map(_key, note.predicted)}) for note in perfect)
+        scores, instances = task.score(scored), self._flat(notes)
+        return {
+            "score": scores[task.metric],
+            "fingerprint": test.fingerprint,
+            "majority": task.score(self._scored(notes, constant))[task.metric],
+            "ceiling": task.score(perfect)[task.metric],
+            "unreachable": 1 - reached / sum(len({*map(_key, note.gold)}) for note in perfect),
+            "texts": len(notes),
+            "texts_in_train": test.texts_in_train,
+            "instances": len(instances),
+            "truncated": sum(instance.truncated for instance in instances),
+            "predictions": path.relative_to(experiment.folder).as_posix(),
+            "scores": scores,
+        }
+
+    def _scored(self, notes: Sequence[Note], predicted: Sequence[list[Item]]) -> list[ScoredNote]:
+        task = self.task
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(note.group for note in notes))}
+        return [
+            ScoredNote(note.id, numbers[note.group], task.locate(note, task.gold(note)), task.locate(note, items))
+            for note, items in zip(notes, predicted, strict=True)
+        ]
+
+    def _instances(self, notes: Sequence[Note]) -> list[list[Instance]]:
+        """Each note is encoded once for all cells."""
+        for note in notes:
+            if note not in self._encoded:
+                self._encoded[note] = self.task.instances(note, self.encoder)
+        return [self._encoded[note] for note in notes]
+
+    def _flat(self, notes: Sequence[Note]) -> list[Instance]:
+        return [instance for own in self._instances(notes) for instance in own]
+
+
+def _key(item: Item) -> object:
+    return item.key
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    return read_versioned(path, FORMAT_VERSION) if path.exists() else None

@@ -1,0 +1,182 @@
+"""The settings of `finetune`, `predict` and `score`, and the papers' defaults for each task."""
+
+import dataclasses
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from simple_parsing import choice, field
+
+from clinmlm.core.errors import ClinmlmError
+
+RECIPES = Path(__file__).with_name("recipes")
+
+_ENTITYBERT = {
+    "learning_rate": [1e-5, 2e-5, 3e-5, 4e-5, 5e-5],
+    "batch_size": [16, 32],
+    "schedule": "linear",
+    "stop_on": "score",
+}
+_SWEDISH = {"learning_rate": [3e-5], "batch_size": [64], "schedule": "constant", "stop_on": "loss"}
+TASK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "tlink": {**_ENTITYBERT, "max_length": 100},
+    "doctimerel": {**_ENTITYBERT, "max_length": 30},
+    "negation": {**_ENTITYBERT, "max_length": 64},
+    "pubmedqa": {**_ENTITYBERT, "max_length": 100},
+    "ner": {**_SWEDISH, "max_length": 128},
+    "multilabel": {**_SWEDISH, "max_length": 512, "learning_rate": [2e-5], "batch_size": [32]},
+    "classification": {**_SWEDISH, "max_length": 128},
+}
+MIN_LENGTH = 12  # two special tokens, four markers, and something to mark
+
+
+@dataclass(kw_only=True)
+class ReadingSettings:
+    """How a labelled corpus is read."""
+
+    text_column: str = "text"
+    """Tables and JSON Lines: the column of the text."""
+    label_column: str | None = None
+    """Tables and JSON Lines: the column of the label, if not `label`, `labels` or `codes`."""
+    group_column: str | None = None
+    """Tables and JSON Lines: the patient or document, which no split divides. Usual names are found unasked."""
+    negated_label: str | None = None
+    """negation tables: the label that means negated, where it is not 1, `negated` or `absent`."""
+    entity_types: list[str] = field(default_factory=list)
+    """ner, negation: use only entities of these types."""
+    text_dir: Path | None = None
+    """Anafora: the folder of the notes' texts, where they are kept apart from the XML."""
+    file_pattern: str | None = None
+    """Anafora: a regular expression that the names of the XML files to read must contain."""
+    group_codes: str = choice("auto", "none", "category", "block", "chapter", default="auto")
+    """multilabel: the level that ICD-10 codes are grouped to. auto: blocks if every label is a code, else none."""
+    code_system: str = choice("cm", "who", default="cm")
+    """multilabel: whose blocks and chapters, ICD-10-CM's or the WHO's."""
+    code_prefixes: list[str] = field(default_factory=list)
+    """multilabel: use only labels that start so, such as K."""
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.file_pattern or "")
+        except re.error as error:
+            raise ClinmlmError(f"--file_pattern: not a regular expression ({error}); mend it") from None
+
+
+@dataclass(kw_only=True)
+class FinetuneSettings(ReadingSettings):
+    """Fine-tunes encoders over a grid, chooses on dev, and scores test once. Unset values are the task's paper's."""
+
+    task: str = choice(*TASK_DEFAULTS)
+    """What to learn."""
+    data: list[Path] = field(nargs="+")
+    """Labelled corpora in their upstream layouts, each a training set. negation tests each on all the others."""
+    model: list[str] = field(nargs="+")
+    """Hugging Face encoders, by folder or name."""
+    output: Path
+    """The folder for results, predictions and models. The same command again skips what is finished."""
+    test_data: list[Path] = field(default_factory=list)
+    """More test sets, such as another domain's: a corpus's given test split, or else all of it."""
+    recipe: str | None = None
+    """A YAML file of these settings, or `tiny` for very small encoders. Flags override it."""
+    seeds: list[int] = field(default_factory=lambda: [42])
+    """One run for each."""
+    learning_rate: list[float] = field(default_factory=list)
+    """Peak rates to try."""
+    batch_size: list[int] = field(default_factory=list)
+    """Batch sizes to try, in instances."""
+    epochs: int = 10
+    """The most passes over the training set."""
+    patience: int = 3
+    """Stop after this many epochs without a better one. The best epoch is kept."""
+    stop_on: str | None = choice("score", "loss", default=None)
+    """What makes an epoch better: the dev score or the dev loss."""
+    schedule: str | None = choice("linear", "constant", default=None)
+    """After warm-up the rate falls to zero at the last epoch, or stays."""
+    warmup_fraction: float = 0.0
+    """The share of steps over which the rate rises from zero."""
+    class_weights: str = choice("none", "balanced", default="none")
+    """balanced weights each class by the inverse of its frequency in training."""
+    max_length: int | None = None
+    """Pieces in an instance, window or chunk, special tokens and markers included."""
+    window: int = 60
+    """tlink: the most tokens between the two arguments of a candidate."""
+    max_chunks: int = 32
+    """multilabel: the most chunks read of one note."""
+    folds: int | None = None
+    """Cross-validate over the whole corpus in this many folds, by patient or document, and pool the predictions."""
+    split_seed: int = 0
+    """Decides the splits that a corpus does not give. Keep it fixed between results that you compare."""
+    devices: list[str] = field(default_factory=list)
+    """One process for each, such as `cuda:0 cuda:1` or `cpu cpu`. Unset: every GPU present, or else the CPU."""
+    part: int = 0
+    """Which of the --parts this process trains, from 0."""
+    parts: int = 1
+    """Divides the grid between this many processes, as in a Slurm array. The last to finish writes the results."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in TASK_DEFAULTS[self.task].items():
+            if getattr(self, name) in (None, []):
+                setattr(self, name, value)
+        for name in ("data", "test_data", "model", "seeds", "learning_rate", "batch_size"):
+            setattr(self, name, list(dict.fromkeys(getattr(self, name))))
+        least = {"epochs": 1, "patience": 1, "max_length": MIN_LENGTH, "window": 0, "max_chunks": 1, "folds": 2}
+        for name, bound in (least | {"parts": 1}).items():
+            value = getattr(self, name)
+            _require(value is None or value >= bound, name, f"{bound} or more")
+        _require(all(0 < rate < math.inf for rate in self.learning_rate), "learning_rate", "above 0")
+        _require(min(self.batch_size) >= 1, "batch_size", "1 or more")
+        _require(0 <= min(self.seeds, default=-1) <= max(self.seeds, default=0) < 2**32, "seeds", "from 0 to 4294967295")
+        _require(0 <= self.warmup_fraction < 1, "warmup_fraction", "from 0 to below 1")
+        _require(0 <= self.part < self.parts, "part", f"from 0 to {self.parts - 1}, as --parts is {self.parts}")
+
+    def record(self) -> dict[str, Any]:
+        """As JSON values, less those that say only where and on what the work runs."""
+        values = dataclasses.asdict(self)
+        for name in ("data", "test_data", "model", "output", "recipe", "text_dir", "devices", "part", "parts"):
+            del values[name]
+        return values
+
+
+@dataclass(kw_only=True)
+class PredictSettings:
+    """Applies a fine-tuned model to new notes, and prints a JSON line for each."""
+
+    model: Path
+    """A folder with a results.json, whose run with the best dev score is used, or one run's model folder."""
+    input: list[Path] = field(nargs="+")
+    """Files or folders of notes: .txt, CSV, TSV, or JSON Lines such as `clinmlm tag` prints. - is standard input."""
+    text_column: str = "text"
+    """Tables and JSON Lines: the column of the text."""
+    per_sentence: bool = field(default=False, action="store_true")
+    """classification, multilabel: label each sentence instead of the whole note."""
+    batch_size: int = 64
+    """Instances in a batch."""
+    device: str | None = None
+    """Such as cuda:1 or cpu. Unset: the first GPU, or else the CPU."""
+
+    def __post_init__(self) -> None:
+        _require(self.batch_size >= 1, "batch_size", "1 or more")
+
+
+@dataclass(kw_only=True)
+class ScoreSettings(ReadingSettings):
+    """Scores predictions, with no model. The files that `finetune` keeps hold their gold labels; others need --data."""
+
+    predictions: Path
+    """A file from `finetune` or `predict`; or PubMedQA's official file; or a folder of Anafora or brat files."""
+    data: Path | None = None
+    """The gold corpus. Its given test split is scored, or else all of it."""
+    task: str | None = choice(*TASK_DEFAULTS, default=None)
+    """Needed where the predictions are not in clinmlm's own format."""
+    split: str | None = choice("train", "dev", "test", "all", default=None)
+    """Score this given split of --data instead."""
+    json: bool = field(default=False, action="store_true")
+    """Print JSON instead of a table."""
+
+
+def _require(holds: bool, name: str, allowed: str) -> None:
+    if not holds:
+        raise ClinmlmError(f"--{name} is out of range; make it {allowed}")

@@ -1,0 +1,88 @@
+"""Train, dev and test sets. Given splits are kept; the others never divide a patient or document."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.finetuning.notes import Note
+from clinmlm.finetuning.progress import say, warn
+
+
+class Split(NamedTuple):
+    train: list[Note]
+    dev: list[Note]
+    test: list[Note]
+
+
+def make_splits(notes: list[Note], name: str, folds: int | None, seed: int) -> list[Split]:
+    """One split, or one for each fold."""
+    train, dev, test = ([note for note in notes if note.split == split] for split in Split._fields)
+    if folds or not train or not (dev or test):
+        if folds and train and (dev or test):
+            warn(f"{name}: --folds pools the given splits, so scores are not those of the given test set")
+        if folds:
+            _require_groups(notes, name, max(folds, 4 if folds == 2 else 3))
+            tests = deal(notes, folds, seed)
+        else:
+            _require_groups(notes, name, 3)
+            tests = [_take(notes, 0.1, seed)]
+        rests = [_without(notes, test) for test in tests]
+        # Another order for each fold, or the same few groups would be dev in all of them.
+        devs = [_take(rest, 1 / 9, f"{seed}/{fold}") for fold, rest in enumerate(rests)]
+        return [Split(_without(rest, dev), dev, test) for rest, dev, test in zip(rests, devs, tests, strict=True)]
+    if not test:
+        say(f"{name}: has no labelled test split, so its dev split is the test set and dev comes from train")
+        dev, test = [], dev
+    if not dev:
+        _require_groups(train, f"{name}, train", 2)
+        dev = _take(train, 0.1, seed)
+        train = _without(train, dev)
+    if shared := len({note.group for note in train} & {note.group for note in test}):
+        warn(f"{name}: the given train and test splits share {shared} patients or documents")
+    return [Split(train, dev, test)]
+
+
+def given_test(notes: list[Note]) -> list[Note]:
+    """The given test split, or else the whole corpus."""
+    return [note for note in notes if note.split == "test"] or notes
+
+
+def deal(notes: list[Note], hands: int, seed: int) -> list[list[Note]]:
+    hand_of = {group: place % hands for place, group in enumerate(_shuffled_groups(notes, seed))}
+    return [[note for note in notes if hand_of[note.group] == hand] for hand in range(hands)]
+
+
+def count_seen_texts(train: Iterable[Note], test: Iterable[Note]) -> int:
+    """Test notes whose text is also in train, case and white space aside."""
+    seen = {_plain(note) for note in train}
+    return sum(_plain(note) in seen for note in test)
+
+
+def _plain(note: Note) -> str:
+    return " ".join(note.text.casefold().split())
+
+
+def _shuffled_groups(notes: list[Note], seed: int | str) -> list[str]:
+    """By hash, so neither the order of the rows nor the Python version matters."""
+    groups = {note.group for note in notes}
+    return sorted(groups, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode(errors="replace")).digest())
+
+
+def _take(notes: list[Note], share: float, seed: int | str) -> list[Note]:
+    groups = _shuffled_groups(notes, seed)
+    taken = set(groups[: max(1, round(share * len(groups)))])
+    return [note for note in notes if note.group in taken]
+
+
+def _without(notes: list[Note], taken: list[Note]) -> list[Note]:
+    gone = set(taken)
+    return [note for note in notes if note not in gone]
+
+
+def _require_groups(notes: list[Note], name: str, least: int) -> None:
+    if (count := len({note.group for note in notes})) < least:
+        raise ClinmlmError(
+            f"{name}: has {count} patients or documents, and this split needs {least};"
+            " add some, or give train, dev and test sets"
+        )

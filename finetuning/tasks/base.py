@@ -1,0 +1,88 @@
+"""What a task supplies to the one training loop: instances, a head, decoding and a scorer."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from clinmlm.core.sentences import split_sentences
+from clinmlm.finetuning.encoding import Encoder
+from clinmlm.finetuning.notes import Item, Note, Pieces, ScoredNote, Span
+from clinmlm.finetuning.scoring import Scores, single_label_scores
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Instance:
+    """The model gives a line of probabilities for each of `positions`, or else one line for the instance."""
+
+    rows: list[np.ndarray]  # piece ids; several rows only for the chunks of a long note
+    targets: Sequence[str | None]  # one a line, None where unknown; for a multilabel head, all the labels
+    arguments: tuple[Pieces, ...] = ()
+    truncated: bool = False
+    positions: Sequence[int] = ()  # where each word's first piece is in the row
+    first_word: int = 0
+
+    @property
+    def length(self) -> int:
+        return sum(map(len, self.rows))
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    window: int = 60
+    max_chunks: int = 32
+
+    name: ClassVar[str]
+    metric: ClassVar[str]  # the headline: a key of what `score` returns
+    head: ClassVar[Literal["sequence", "tokens", "multilabel"]] = "sequence"
+    markers: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def gold(self, note: Note) -> list[Item]: ...
+
+    @abstractmethod
+    def instances(self, note: Note, encoder: Encoder) -> list[Instance]: ...
+
+    def decode(self, note: Note, instances: list[Instance], lines: list[np.ndarray], labels: list[str]) -> list[Item]:
+        """`lines` holds each instance's probabilities, with a column for each of `labels`."""
+        return [
+            Item(labels[line.argmax()], instance.arguments, float(line.max()))
+            for instance, line in zip(instances, lines, strict=True)
+        ]
+
+    def locate(self, note: Note, items: list[Item]) -> list[Item]:
+        """Adds what the scorer must know of the text, so that predictions can be scored without it."""
+        return items
+
+    def score(self, notes: Sequence[ScoredNote]) -> Scores:
+        return single_label_scores(notes)
+
+    def majority(self, train: Sequence[Instance]) -> list[str]:
+        """What to answer without reading the text."""
+        return [label for label, _ in count_targets(train).most_common(1)]
+
+    def answer(self, note: Note, instances: list[Instance], constant: list[str] | None = None) -> list[Item]:
+        """Decodes each instance's own gold labels, or a constant answer, as if a model had been sure of them."""
+        labels = constant or sorted(count_targets(instances)) or ["O"]
+        columns = np.array(labels, object)
+        lines = []
+        for instance in instances:
+            if constant:
+                lines.append(np.ones((len(instance.positions) or 1, len(labels))))
+            else:
+                sure = np.array(instance.targets, object).reshape(-1, 1) == columns
+                lines.append((sure.any(0, keepdims=True) if self.head == "multilabel" else sure).astype(float))
+        return self.decode(note, instances, lines, labels)
+
+
+def count_targets(instances: Iterable[Instance]) -> Counter[str]:
+    return Counter(target for instance in instances for target in instance.targets if target is not None)
+
+
+def sentences_of(note: Note) -> list[Span]:
+    if not note.sentences:
+        note.sentences = split_sentences(note.text)
+    return note.sentences

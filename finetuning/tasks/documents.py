@@ -1,0 +1,53 @@
+"""Tasks that label a whole text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clinmlm.finetuning.encoding import Encoder
+from clinmlm.finetuning.notes import Item, Note, ScoredNote
+from clinmlm.finetuning.scoring import Scores, exact_scores
+from clinmlm.finetuning.tasks.base import Instance, Task, count_targets
+
+
+class Classification(Task):
+    name = "classification"
+    metric = "macro_f1"
+
+    def gold(self, note: Note) -> list[Item]:
+        return [Item(label) for label in note.labels]
+
+    def instances(self, note: Note, encoder: Encoder) -> list[Instance]:
+        [ids] = encoder.pieces([note.text])
+        return [Instance([encoder.row(ids[: encoder.room])], note.labels, truncated=len(ids) > encoder.room)]
+
+
+class PubMedQA(Classification):
+    name = "pubmedqa"
+    metric = "accuracy"
+
+
+class Multilabel(Classification):
+    """A long note is read in chunks of even length, and a label's logit is its highest in any chunk."""
+
+    name = "multilabel"
+    metric = "micro_f1"
+    head = "multilabel"
+
+    def instances(self, note: Note, encoder: Encoder) -> list[Instance]:
+        [ids] = encoder.pieces([note.text])
+        kept = ids[: encoder.room * self.max_chunks]
+        chunks = np.array_split(np.array(kept, int), max(1, -(-len(kept) // encoder.room)))
+        return [Instance([encoder.row(chunk.tolist()) for chunk in chunks], note.labels, truncated=kept != ids)]
+
+    def decode(self, note: Note, instances: list[Instance], lines: list[np.ndarray], labels: list[str]) -> list[Item]:
+        [[line]] = lines
+        return [Item(labels[column], (), float(line[column])) for column in np.flatnonzero(line >= 0.5)]
+
+    def score(self, notes: Sequence[ScoredNote]) -> Scores:
+        return exact_scores(notes)
+
+    def majority(self, train: Sequence[Instance]) -> list[str]:
+        """The most frequent labels, as many as a note has on average."""
+        counts = count_targets(train)
+        return [label for label, _ in counts.most_common(max(1, round(counts.total() / len(train))))]

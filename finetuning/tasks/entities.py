@@ -1,0 +1,78 @@
+"""Tasks that label one marked entity."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+
+from clinmlm.core.markers import EVENT_MARKERS
+from clinmlm.finetuning.encoding import Encoder, Marked, WordPieces, spaced
+from clinmlm.finetuning.notes import Item, Mention, Note, ScoredNote, extent
+from clinmlm.finetuning.scoring import Scores
+from clinmlm.finetuning.tasks.base import Instance, Task, sentences_of
+from clinmlm.finetuning.words import Words
+
+NEGATED, AFFIRMED = "negated", "not_negated"
+Reach = Callable[[Mention, range], tuple[int, int]]  # from a mention and its words to the first and stop word read
+
+
+class MarkedEntity(Task):
+    markers = EVENT_MARKERS
+
+    @abstractmethod
+    def label(self, mention: Mention) -> str | None: ...
+
+    @abstractmethod
+    def reach(self, note: Note, words: Words) -> Reach: ...
+
+    def gold(self, note: Note) -> list[Item]:
+        return [Item(label, (mention.pieces,)) for mention in note.mentions if (label := self.label(mention))]
+
+    def instances(self, note: Note, encoder: Encoder) -> list[Instance]:
+        words = Words.of(note.text, (offset for mention in note.mentions for offset in extent(mention.pieces)))
+        pieces = WordPieces(encoder.words([spaced(note.text, span) for span in words.spans]))
+        reach = self.reach(note, words)
+        instances = []
+        for mention in note.mentions:
+            own = words.touching(extent(mention.pieces))
+            first, stop = reach(mention, own)
+            # Words beyond the room cannot fit, and a note may be one endless sentence.
+            left = pieces.between(max(first, own.start - encoder.room), own.start)
+            right = pieces.between(own.stop, min(stop, own.stop + encoder.room))
+            row, cut = encoder.marked_row([left, right], [Marked(EVENT_MARKERS, pieces.between(own.start, own.stop))])
+            instances.append(Instance([row], [self.label(mention)], (mention.pieces,), cut))
+        return instances
+
+
+class DocTimeRel(MarkedEntity):
+    name = "doctimerel"
+    metric = "micro_f1"
+
+    def label(self, mention: Mention) -> str | None:
+        return mention.doctimerel
+
+    def reach(self, note: Note, words: Words) -> Reach:
+        return lambda _, own: (own.start - 10, own.stop + 10)
+
+
+class Negation(MarkedEntity):
+    """The entity is read in its sentence."""
+
+    name = "negation"
+    metric = "negated_f1"
+
+    def label(self, mention: Mention) -> str | None:
+        return None if mention.negated is None else NEGATED if mention.negated else AFFIRMED
+
+    def reach(self, note: Note, words: Words) -> Reach:
+        sentences = Words(sentences_of(note))
+
+        def sentence_words(mention: Mention, own: range) -> tuple[int, int]:
+            if not (around := sentences.touching(extent(mention.pieces))):
+                return own.start, own.stop
+            read = words.touching((sentences.spans[around[0]][0], sentences.spans[around[-1]][1]))
+            return read.start, read.stop
+
+        return sentence_words
+
+    def score(self, notes: Sequence[ScoredNote]) -> Scores:
+        scores = super().score(notes)
+        return {"negated_f1": scores["classes"].get(NEGATED, {"f1": 0.0})["f1"], **scores}

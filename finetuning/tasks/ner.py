@@ -1,0 +1,110 @@
+"""Named entities, as a BIO tag on the first piece of each word. Long notes are read in overlapping windows."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from clinmlm.finetuning.encoding import Encoder, WordPieces, spaced
+from clinmlm.finetuning.notes import Item, Note, Pieces, ScoredNote, Span
+from clinmlm.finetuning.scoring import Scores, span_scores
+from clinmlm.finetuning.tasks.base import Instance, Task
+from clinmlm.finetuning.words import Words
+
+OUTSIDE = "O"
+
+
+class Ner(Task):
+    name = "ner"
+    metric = "span_f1"
+    head = "tokens"
+
+    def gold(self, note: Note) -> list[Item]:
+        return list(dict.fromkeys(Item(m.type, (_tidy(m.pieces, note.text),)) for m in note.mentions))
+
+    def instances(self, note: Note, encoder: Encoder) -> list[Instance]:
+        words = _words(note)
+        overlap = encoder.room // 4
+        whole = encoder.words([spaced(note.text, span) for span in words.spans])
+        # Every word needs a first piece to carry its tag, and must leave room for others.
+        pieces = WordPieces([ids[: encoder.room // 2] or [encoder.tokenizer.unk_token_id] for ids in whole])
+        starts, tags = pieces.starts, self._tags(note, words)
+        instances: list[Instance] = []
+        first = stop = 0
+        while stop < len(whole):
+            stop = bisect_right(starts, starts[first] + encoder.room) - 1
+            instances.append(
+                Instance(
+                    [encoder.row(pieces.between(first, stop))],
+                    tags[first:stop],
+                    truncated=any(len(ids) > encoder.room // 2 for ids in whole[first:stop]),
+                    positions=[len(encoder.prefix) + start - starts[first] for start in starts[first:stop]],
+                    first_word=first,
+                )
+            )
+            first = max(first + 1, bisect_left(starts, starts[stop] - overlap))
+        return instances
+
+    def _tags(self, note: Note, words: Words) -> list[str | None]:
+        """Of overlapping entities the longest is tagged. Words of one that tags cannot express teach nothing."""
+        tags: list[str | None] = [OUTSIDE] * len(words.spans)
+        inexpressible: list[int] = []
+        for item in sorted(self.gold(note), key=lambda item: (item.arguments[0][0][0] - item.arguments[0][-1][1], item)):
+            [pieces] = item.arguments
+            own = words.touching(pieces[0])
+            if not own or pieces != ((words.spans[own[0]][0], words.spans[own[-1]][1]),):
+                inexpressible += (word for piece in pieces for word in words.touching(piece))
+            elif all(tags[word] == OUTSIDE for word in own):
+                tags[own.start : own.stop] = [f"B-{item.label}"] + [f"I-{item.label}"] * (len(own) - 1)
+        for word in inexpressible:
+            if tags[word] == OUTSIDE:
+                tags[word] = None
+        return tags
+
+    def decode(self, note: Note, instances: list[Instance], lines: list[np.ndarray], labels: list[str]) -> list[Item]:
+        """Strict BIO: an entity starts only at a B tag. Its probability is that of its least certain word."""
+        spans = _words(note).spans
+        best, certainty = np.zeros(len(spans), int), np.zeros(len(spans))
+        covered = 0
+        for instance, line in zip(instances, lines, strict=True):
+            # Where two windows overlap, each answers for the half that lies deeper inside it.
+            first = (instance.first_word + covered) // 2
+            covered = instance.first_word + len(line)
+            own = line[first - instance.first_word :]
+            best[first:covered], certainty[first:covered] = own.argmax(1), own.max(1)
+        tags = [labels[column] if sure else OUTSIDE for column, sure in zip(best, certainty, strict=True)]
+        entities = []
+        for first, tag in enumerate(tags):
+            if tag.startswith("B-"):
+                stop = first + 1
+                while stop < len(tags) and tags[stop] == f"I-{tag[2:]}":
+                    stop += 1
+                span = (spans[first][0], spans[stop - 1][1])
+                entities.append(Item(tag[2:], ((span,),), float(certainty[first:stop].min())))
+        return entities
+
+    def locate(self, note: Note, items: list[Item]) -> list[Item]:
+        words = _words(note)
+        return [
+            item._replace(words=tuple(word for piece in item.arguments[0] for word in words.touching(piece)))
+            for item in items
+        ]
+
+    def score(self, notes: Sequence[ScoredNote]) -> Scores:
+        return span_scores(notes)
+
+
+def _words(note: Note) -> Words:
+    if note.words is None:
+        note.words = Words.of(note.text).spans
+    return Words(note.words)
+
+
+def _tidy(pieces: Pieces, text: str) -> Pieces:
+    """Joins pieces that only white space divides, as brat divides an entity at a line break."""
+    joined: list[Span] = []
+    for start, end in pieces:
+        if joined and not text[joined[-1][1] : start].strip():
+            start, end = joined[-1][0], max(joined.pop()[1], end)
+        joined.append((start, end))
+    return tuple(joined)
