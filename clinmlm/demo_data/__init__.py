@@ -1,0 +1,1 @@
+"""Made-up notes and labelled sentences for `clinmlm demo`, drawn at random from model-written phrases."""
