@@ -8,7 +8,8 @@ from typing import Any
 from filelock import FileLock
 
 from clinmlm.core.files import read_versioned, write_json
-from clinmlm.finetuning.model import find_devices, make_encoder
+from clinmlm.finetuning.devices import find_devices
+from clinmlm.finetuning.model import make_encoder
 from clinmlm.finetuning.plan import FORMAT_VERSION, RESULTS_FILE, Cell, Experiment
 from clinmlm.finetuning.progress import say
 from clinmlm.finetuning.runner import CELL_FILE, MODEL_FOLDER, RUN_FILE
@@ -20,7 +21,7 @@ Record = dict[str, Any]
 def run_grid(experiments: list[Experiment]) -> list[Record]:
     """Gives each experiment's results; or none, while other parts of the grid are still at work."""
     settings = experiments[0].settings
-    workers = Workers(experiments, find_devices(settings.devices))
+    workers = Workers(experiments, find_devices(settings.devices, settings.precision))
     for model in settings.model:  # a misspelt name should not wait for the models before it
         make_encoder(model, experiments[0].task, 0)
     settings.output.mkdir(parents=True, exist_ok=True)

@@ -2,33 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from safetensors.torch import save_model
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned, write_json
 from clinmlm.core.markers import add_markers
 from clinmlm.core.pretrained import grow_embeddings, load_pretrained, load_tokenizer
+from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.encoding import Encoder
 from clinmlm.finetuning.notes import Item, Note
 from clinmlm.finetuning.tasks import TASKS
 from clinmlm.finetuning.tasks.base import Instance, Task
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 FORMAT_VERSION = 1
 TASK_FILE = "clinmlm_task.json"
 MAX_PIECES_AT_ONCE = 8192  # a larger batch takes several passes, so memory does not depend on --batch_size
-
-
-def find_devices(names: Sequence[str]) -> list[str]:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = ["cpu", *gpus]
-    names = ["cuda:0" if name == "cuda" else name for name in names]
-    for name in names:
-        if name not in present:
-            raise ClinmlmError(f"no device {name} here; choose from {', '.join(present)}")
-    return names or gpus or ["cpu"]
 
 
 def make_encoder(name: str, task: Task, max_length: int) -> tuple[Encoder, int]:
@@ -44,18 +40,16 @@ def make_encoder(name: str, task: Task, max_length: int) -> tuple[Encoder, int]:
 
 
 class Classifier:
-    def __init__(self, task: Task, encoder: Encoder, module: torch.nn.Module, device: str) -> None:
+    def __init__(self, task: Task, encoder: Encoder, module: "PreTrainedModel", device: Device) -> None:
         self.task = task
         self.encoder = encoder
-        self.device = torch.device(device)
+        self.device = torch.device(device.name)
+        self.precision = device.dtype
         self.module = module.to(self.device)
         self.labels: list[str] = [label for _, label in sorted(module.config.id2label.items())]
-        self.half_precision = None
-        if self.device.type == "cuda":
-            self.half_precision = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
 
     @classmethod
-    def start(cls, name: str, task: Task, encoder: Encoder, known: int, labels: list[str], device: str) -> "Classifier":
+    def start(cls, name: str, task: Task, encoder: Encoder, known: int, labels: list[str], device: Device) -> "Classifier":
         module, loading = load_pretrained(
             _auto_class(task),
             name,
@@ -77,7 +71,7 @@ class Classifier:
         return cls(task, encoder, module, device)
 
     @classmethod
-    def load(cls, folder: Path, device: str) -> "Classifier":
+    def load(cls, folder: Path, device: Device) -> "Classifier":
         record = read_versioned(folder / TASK_FILE, FORMAT_VERSION)
         try:
             task = TASKS[record["task"]](record["window"], record["max_chunks"])
@@ -87,7 +81,10 @@ class Classifier:
         return cls(task, encoder, load_pretrained(_auto_class(task), str(folder), dtype=torch.float32), device)
 
     def save(self, folder: Path) -> None:
-        self.module.save_pretrained(folder)
+        # Not save_pretrained: where accelerate is installed, that imports DeepSpeed, which prints to stdout.
+        self.module.config.architectures = [type(self.module).__name__]
+        self.module.config.save_pretrained(folder)
+        save_model(self.module, str(folder / "model.safetensors"), {"format": "pt"})
         self.encoder.tokenizer.save_pretrained(folder)
         task = {"task": self.task.name, "window": self.task.window, "max_chunks": self.task.max_chunks}
         write_json(folder / TASK_FILE, {"version": FORMAT_VERSION, **task, "max_length": self.encoder.max_length})
@@ -99,7 +96,7 @@ class Classifier:
         mask = np.arange(lengths.max()) < lengths[:, None]
         ids = np.full(mask.shape, self.encoder.tokenizer.pad_token_id or 0)
         ids[mask] = np.concatenate(rows)
-        with torch.autocast(self.device.type, self.half_precision, enabled=self.half_precision is not None):
+        with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
             output = self.module(input_ids=self.tensor(ids), attention_mask=self.tensor(mask.astype(np.int64)))
         logits = output.logits.float()
         if self.task.head == "tokens":

@@ -9,7 +9,8 @@ import torch
 from filelock import FileLock
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.files import read_versioned, sync, write_json
+from clinmlm.core.files import sync, write_json
+from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.model import Classifier, make_encoder
 from clinmlm.finetuning.notes import Item, Note, ScoredNote
 from clinmlm.finetuning.plan import FORMAT_VERSION, Cell, Experiment
@@ -25,7 +26,7 @@ MAX_LABELS = 50_000
 
 
 class Runner:
-    def __init__(self, experiment: Experiment, device: str) -> None:
+    def __init__(self, experiment: Experiment, device: Device) -> None:
         self.experiment = experiment
         self.task = experiment.task
         self.device = device
@@ -83,7 +84,7 @@ class Runner:
             "train_instances": len(train),
             "train_truncated": sum(instance.truncated for instance in train),
             "max_length": self.encoder.max_length,
-            "precision": str(classifier.half_precision or torch.float32).removeprefix("torch."),
+            "precision": str(self.device.dtype).removeprefix("torch."),
             "epochs": [epoch._asdict() for epoch in history],
         }
 
@@ -156,7 +157,3 @@ class Runner:
 
 def _key(item: Item) -> object:
     return item.key
-
-
-def read_record(path: Path) -> dict[str, Any] | None:
-    return read_versioned(path, FORMAT_VERSION) if path.exists() else None

@@ -110,6 +110,8 @@ class FinetuneSettings(ReadingSettings):
     """Decides the splits that a corpus does not give. Keep it fixed between results that you compare."""
     devices: list[str] = field(default_factory=list)
     """One process for each, such as `cuda:0 cuda:1` or `cpu cpu`. Unset: every GPU present, or else the CPU."""
+    precision: str = choice("auto", "fp32", "bf16", "fp16", default="auto")
+    """Of the arithmetic; weights stay fp32. auto: bf16 on GPUs that have it, fp16 on older ones, fp32 on a CPU."""
     part: int = 0
     """Which of the --parts this process trains, from 0."""
     parts: int = 1

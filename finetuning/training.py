@@ -92,7 +92,7 @@ def fit(
     optimizer = torch.optim.AdamW(module.parameters(), learning_rate, weight_decay=0.0, fused=True)
     steps = steps_per_epoch * settings.epochs
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, steps, settings))
-    scaler = torch.amp.GradScaler(classifier.device.type, enabled=classifier.half_precision == torch.float16)
+    scaler = torch.amp.GradScaler(classifier.device.type, enabled=classifier.precision == torch.float16)
     random = np.random.default_rng(seed)
 
     def merit(epoch: Epoch) -> tuple[float, ...]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.plan import Cell, Experiment
 from clinmlm.finetuning.runner import Runner
 
@@ -22,7 +23,7 @@ class Job(NamedTuple):
 
 
 class _Worker:
-    def __init__(self, experiments: Sequence[Experiment], device: str) -> None:
+    def __init__(self, experiments: Sequence[Experiment], device: Device) -> None:
         self._experiments = experiments
         self._device = device
         self._runner: Runner | None = None  # only the latest is kept, since it holds a whole encoded corpus
@@ -37,11 +38,11 @@ class _Worker:
             else:
                 self._runner.test(job.work)
         except torch.OutOfMemoryError:
-            raise ClinmlmError(f"{self._device} ran out of memory; lower --batch_size or --max_length") from None
+            raise ClinmlmError(f"{self._device.name} ran out of memory; lower --batch_size or --max_length") from None
 
 
 class Workers:
-    def __init__(self, experiments: Sequence[Experiment], devices: list[str]) -> None:
+    def __init__(self, experiments: Sequence[Experiment], devices: list[Device]) -> None:
         self._experiments = experiments
         self._devices = devices
         self._here = _Worker(experiments, devices[0])
@@ -57,7 +58,7 @@ class Workers:
 
 
 @contextmanager
-def _pool(experiments: Sequence[Experiment], devices: list[str]) -> Iterator[ProcessPoolExecutor]:
+def _pool(experiments: Sequence[Experiment], devices: list[Device]) -> Iterator[ProcessPoolExecutor]:
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     free = context.SimpleQueue()
     for device in devices:
@@ -88,8 +89,8 @@ def _start(experiments: Sequence[Experiment], free: Any, lifeline: Any, threads:
     threading.Thread(target=end_with_parent, daemon=True).start()
     torch.set_num_threads(threads)
     device = free.get()
-    if device != "cpu":
-        torch.cuda.set_device(device)
+    if device.name != "cpu":
+        torch.cuda.set_device(device.name)
     _worker = _Worker(experiments, device)
 
 

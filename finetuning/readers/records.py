@@ -14,7 +14,7 @@ JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".json", *JSON_LINES)
 ID_COLUMNS = ("id", "note_id", "row_id", "doc_id", "document_id", "document")
 GROUP_COLUMNS = (
-    *("patient", "patient_id", "subject_id", "person_id", "mrn", "group"),
+    *("patient", "patient_id", "subject_id", "person_id", "mrn"),
     *("document", "document_id", "doc_id", "note_id", "report_no.", "id"),
 )
 

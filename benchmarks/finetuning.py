@@ -1,0 +1,115 @@
+"""Every task on its open corpus, as the table in docs/tasks.md: python -m benchmarks.finetuning $DATA OUT [RUN…]
+
+Finished runs are skipped, so a second call only prints the table.
+"""
+
+import argparse
+import contextlib
+import json
+import re
+import shutil
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+from clinmlm.cli import main as clinmlm
+from clinmlm.finetuning.notes import Item, Note, ScoredNote
+from clinmlm.finetuning.readers import read_corpus
+from clinmlm.finetuning.settings import ReadingSettings
+from clinmlm.finetuning.splits import make_splits
+from clinmlm.finetuning.tasks.entities import AFFIRMED, NEGATED, Negation
+
+MODELS = {
+    "tiny": "--model google/bert_uncased_L-2_H-128_A-2 --recipe tiny",
+    "base": "--model google-bert/bert-base-uncased --precision bf16 --batch_size 16 --warmup_fraction 0.1",
+}
+RUNS = {
+    "negex-folds": ("tiny", "--task negation --data negex --folds 5 --epochs 6 --learning_rate 3e-4 1e-3"),
+    "negex": ("tiny", "--task negation --data negex --epochs 6 --learning_rate 3e-4 1e-3"),
+    "negex-base": ("base", "--task negation --data negex --epochs 3 --learning_rate 5e-5"),
+    "negation": ("tiny", "--task negation --data negex e3c maccrobat ctakes_examples --epochs 4 --learning_rate 3e-4"),
+    "tlink": ("tiny", "--task tlink --data e3c --epochs 4 --learning_rate 5e-4"),
+    "doctimerel": ("tiny", "--task doctimerel --data e3c --epochs 5 --learning_rate 1e-4 3e-4 1e-3"),
+    "pubmedqa": ("tiny", "--task pubmedqa --data pubmedqa --epochs 6 --learning_rate 1e-4 3e-4 1e-3"),
+    "pubmedqa-base": ("base", "--task pubmedqa --data pubmedqa --epochs 4 --learning_rate 5e-5"),
+    "meddocan": ("tiny", "--task ner --data meddocan --epochs 6"),
+    "swedish_ner": ("tiny", "--task ner --data swedish_ner --epochs 4"),
+    "wikigold": ("tiny", "--task ner --data wikigold --epochs 8"),
+    "codiesp": ("tiny", "--task multilabel --data codiesp --group_codes chapter --max_length 128 --batch_size 4"),
+    "bioscope": ("tiny", "--task classification --data bioscope --epochs 2 --learning_rate 3e-4"),
+}
+ARCHIVES = {"e3c": "e3c_english_layer1", "maccrobat": "maccrobat2020", "meddocan": "meddocan", "codiesp": "codiesp"}
+FOLDERS = ("negex", "ctakes_examples", "pubmedqa", "swedish_ner", "wikigold", "bioscope")
+CUES = re.compile(r"\b(no|not|without|denies|denied|negative)\b")
+
+
+def unpack(data: Path, output: Path) -> None:
+    output.mkdir(parents=True, exist_ok=True)
+    for name in FOLDERS:
+        if not (output / name).exists():
+            (output / name).symlink_to(data.resolve() / name)
+    for name, archive in ARCHIVES.items():
+        if not (output / name).exists():
+            with tarfile.open(data / name / f"{archive}.tar.xz") as files:
+                files.extractall(output / name, filter="data")
+    shutil.copyfile(data / "e3c/train_test_split.txt", output / "e3c/train_test_split.txt")
+
+
+def cue_rule_f1(notes: list[Note]) -> float:
+    """An entity is negated if a cue word comes before it in its sentence."""
+    task = Negation()
+
+    def answer(note: Note, gold: Item) -> Item:
+        return gold._replace(label=NEGATED if CUES.search(note.text, 0, gold.arguments[0][0][0]) else AFFIRMED)
+
+    scored = [ScoredNote(n.id, 0, task.gold(n), [answer(n, gold) for gold in task.gold(n)]) for n in notes]
+    return task.score(scored)[task.metric]
+
+
+def table_row(name: str, results: list[dict]) -> str:
+    """Where a run has several training sets, the means over them."""
+    runs = [each["runs"][0] for each in results]
+    ceilings = [each["runs"][0]["tests"][test]["ceiling"] for each in results for test in each["headline"]]
+    figures = [*(fmean(run[key] for run in runs) for key in ("dev", "test", "majority")), fmean(ceilings)]
+    model, flags = RUNS[name]
+    cells = [name, results[0]["metric"], *(f"{figure:.3f}" for figure in figures), f"`${model.upper()} {flags}`"]
+    return f"| {' | '.join(cells)} |"
+
+
+def pair_rows(results: list[dict]) -> Iterator[str]:
+    names = [each["data"] for each in results]
+    yield f"\n| trained on | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}"
+    for each in results:
+        scores = (f"{each['runs'][0]['tests'][name]['score']:.3f}" for name in names)
+        yield f"| {each['data']} | {' | '.join(scores)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("runs", nargs="*", default=list(RUNS), help=", ".join(RUNS))
+    arguments = parser.parse_args()
+    unpack(arguments.data, arguments.output)
+    results = {}
+    with contextlib.chdir(arguments.output), contextlib.redirect_stdout(sys.stderr):
+        for name in arguments.runs:
+            model, flags = RUNS[name]
+            folder = Path("results", name)
+            clinmlm(["finetune", *MODELS[model].split(), *flags.split(), "--output", str(folder)])
+            results[name] = [json.loads(path.read_text()) for path in sorted(folder.rglob("results.json"))]
+        negex = read_corpus("negation", Path("negex"), ReadingSettings())
+
+    print("| run | metric | dev | test | majority | ceiling | flags |\n|---|---|---|---|---|---|---|")
+    for name, each in results.items():
+        print(table_row(name, each))
+    for name, notes in {"negex-folds": negex, "negex": make_splits(negex, "negex", None, 0)[0].test}.items():
+        print(f"| {name}, cue words | negated_f1 | | {cue_rule_f1(notes):.3f} | | | |")
+    if "negation" in results:
+        print(*pair_rows(results["negation"]), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
