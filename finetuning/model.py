@@ -49,7 +49,9 @@ class Classifier:
         self.labels: list[str] = [label for _, label in sorted(module.config.id2label.items())]
 
     @classmethod
-    def start(cls, name: str, task: Task, encoder: Encoder, known: int, labels: list[str], device: Device) -> "Classifier":
+    def start(
+        cls, name: str, task: Task, encoder: Encoder, known: int, labels: list[str], device: Device
+    ) -> "Classifier":
         module, loading = load_pretrained(
             _auto_class(task),
             name,
@@ -121,7 +123,9 @@ class Classifier:
                 lines.update(zip(part, self.logits(part).cpu().split(sizes), strict=True))
         return [lines[instance] for instance in instances]
 
-    def decode(self, notes: Sequence[Note], instances: list[list[Instance]], logits: list[torch.Tensor]) -> list[list[Item]]:
+    def decode(
+        self, notes: Sequence[Note], instances: list[list[Instance]], logits: list[torch.Tensor]
+    ) -> list[list[Item]]:
         """`instances` holds a list for each note, and `logits` follows them all in order."""
         lines = ((x.sigmoid() if self.task.head == "multilabel" else x.softmax(1)).numpy() for x in logits)
         return [

@@ -1,5 +1,7 @@
 """A labelled note, whatever corpus it came from, and the items that are predicted and scored."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,3 +58,13 @@ class ScoredNote(NamedTuple):
 
 def extent(pieces: Pieces) -> Span:
     return pieces[0][0], max(end for _, end in pieces)
+
+
+def with_unique_ids(notes: Iterable[Note]) -> Iterator[Note]:
+    """The second note called `a` becomes `a#2`."""
+    repeats: Counter[str] = Counter()
+    for note in notes:
+        repeats[note.id] += 1
+        if repeats[note.id] > 1:
+            note.id += f"#{repeats[note.id]}"
+        yield note

@@ -12,7 +12,7 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import sync, write_json
 from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.model import Classifier, make_encoder
-from clinmlm.finetuning.notes import Item, Note, ScoredNote
+from clinmlm.finetuning.notes import Item, Note
 from clinmlm.finetuning.plan import FORMAT_VERSION, Cell, Experiment
 from clinmlm.finetuning.predictions import write_predictions
 from clinmlm.finetuning.readers.anafora import write_links
@@ -53,7 +53,7 @@ class Runner:
             )
         torch.manual_seed(cell.seed)
         classifier = Classifier.start(experiment.model, task, self.encoder, self._known, labels, self.device)
-        dev_gold = self._scored(split.dev, [[] for _ in split.dev])
+        dev_gold = task.beside_gold(split.dev, [[] for _ in split.dev])
 
         def score_dev(logits: list[torch.Tensor]) -> float:
             decoded = classifier.decode(split.dev, self._instances(split.dev), logits)
@@ -106,7 +106,7 @@ class Runner:
         """Writes one test set's predictions, and gives its scores."""
         experiment, task, test = self.experiment, self.task, self.experiment.tests[name]
         notes = [note for fold in test.folds for note in fold]
-        scored = self._scored(notes, predicted)
+        scored = task.beside_gold(notes, predicted)
         path = folder / f"{name}.predictions.jsonl"
         write_predictions(path, task.name, scored)
         if task.name == "pubmedqa":
@@ -119,15 +119,17 @@ class Runner:
         for split, fold in zip(experiment.splits, test.folds, strict=True):
             answer = task.majority(self._flat(split.train))
             constant += [task.answer(*pair, answer) for pair in zip(fold, self._instances(fold), strict=True)]
-        perfect = self._scored(notes, [task.answer(*pair) for pair in zip(notes, self._instances(notes), strict=True)])
-        reached = sum(len({*map(_key, note.gold)} & {*map(_key, note.predicted)}) for note in perfect)
+        perfect = task.beside_gold(
+            notes, [task.answer(*pair) for pair in zip(notes, self._instances(notes), strict=True)]
+        )
+        keys = [({item.key for item in note.gold}, {item.key for item in note.predicted}) for note in perfect]
         scores, instances = task.score(scored), self._flat(notes)
         return {
             "score": scores[task.metric],
             "fingerprint": test.fingerprint,
-            "majority": task.score(self._scored(notes, constant))[task.metric],
+            "majority": task.score(task.beside_gold(notes, constant))[task.metric],
             "ceiling": task.score(perfect)[task.metric],
-            "unreachable": 1 - reached / sum(len({*map(_key, note.gold)}) for note in perfect),
+            "unreachable": sum(len(gold - reached) for gold, reached in keys) / sum(len(gold) for gold, _ in keys),
             "texts": len(notes),
             "texts_in_train": test.texts_in_train,
             "instances": len(instances),
@@ -135,14 +137,6 @@ class Runner:
             "predictions": path.relative_to(experiment.folder).as_posix(),
             "scores": scores,
         }
-
-    def _scored(self, notes: Sequence[Note], predicted: Sequence[list[Item]]) -> list[ScoredNote]:
-        task = self.task
-        numbers = {group: number for number, group in enumerate(dict.fromkeys(note.group for note in notes))}
-        return [
-            ScoredNote(note.id, numbers[note.group], task.locate(note, task.gold(note)), task.locate(note, items))
-            for note, items in zip(notes, predicted, strict=True)
-        ]
 
     def _instances(self, notes: Sequence[Note]) -> list[list[Instance]]:
         """Each note is encoded once for all cells."""
@@ -153,7 +147,3 @@ class Runner:
 
     def _flat(self, notes: Sequence[Note]) -> list[Instance]:
         return [instance for own in self._instances(notes) for instance in own]
-
-
-def _key(item: Item) -> object:
-    return item.key

@@ -3,11 +3,12 @@
 import dataclasses
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simple_parsing import choice, field
+import simple_parsing
+from simple_parsing import choice
 
 from clinmlm.core.errors import ClinmlmError
 
@@ -70,9 +71,9 @@ class FinetuneSettings(ReadingSettings):
 
     task: str = choice(*TASK_DEFAULTS)
     """What to learn."""
-    data: list[Path] = field(nargs="+")
+    data: list[Path]
     """Labelled corpora in their upstream layouts, each a training set. negation tests each on all the others."""
-    model: list[str] = field(nargs="+")
+    model: list[str]
     """Hugging Face encoders, by folder or name."""
     output: Path
     """The folder for results, predictions and models. The same command again skips what is finished."""
@@ -119,9 +120,14 @@ class FinetuneSettings(ReadingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _require(self.task in TASK_DEFAULTS, "task", f"one of {', '.join(TASK_DEFAULTS)}")
         for name, value in TASK_DEFAULTS[self.task].items():
             if getattr(self, name) in (None, []):
                 setattr(self, name, value)
+        self.data, self.test_data = list(map(Path, self.data)), list(map(Path, self.test_data))
+        self.model, self.output = list(map(str, self.model)), Path(self.output)
+        for name in ("data", "model"):
+            _require(bool(getattr(self, name)), name, "one or more")
         for name in ("data", "test_data", "model", "seeds", "learning_rate", "batch_size"):
             setattr(self, name, list(dict.fromkeys(getattr(self, name))))
         least = {"epochs": 1, "patience": 1, "max_length": MIN_LENGTH, "window": 0, "max_chunks": 1, "folds": 2}
@@ -130,7 +136,7 @@ class FinetuneSettings(ReadingSettings):
             _require(value is None or value >= bound, name, f"{bound} or more")
         _require(all(0 < rate < math.inf for rate in self.learning_rate), "learning_rate", "above 0")
         _require(min(self.batch_size) >= 1, "batch_size", "1 or more")
-        _require(0 <= min(self.seeds, default=-1) <= max(self.seeds, default=0) < 2**32, "seeds", "from 0 to 4294967295")
+        _require({0 <= seed < 2**32 for seed in self.seeds} == {True}, "seeds", "from 0 to 4294967295")
         _require(0 <= self.warmup_fraction < 1, "warmup_fraction", "from 0 to below 1")
         _require(0 <= self.part < self.parts, "part", f"from 0 to {self.parts - 1}, as --parts is {self.parts}")
 
@@ -148,11 +154,11 @@ class PredictSettings:
 
     model: Path
     """A folder with a results.json, whose run with the best dev score is used, or one run's model folder."""
-    input: list[Path] = field(nargs="+")
+    input: list[Path]
     """Files or folders of notes: .txt, CSV, TSV, or JSON Lines such as `clinmlm tag` prints. - is standard input."""
     text_column: str = "text"
     """Tables and JSON Lines: the column of the text."""
-    per_sentence: bool = field(default=False, action="store_true")
+    per_sentence: bool = simple_parsing.field(default=False, action="store_true")
     """classification, multilabel: label each sentence instead of the whole note."""
     batch_size: int = 64
     """Instances in a batch."""
@@ -160,6 +166,7 @@ class PredictSettings:
     """Such as cuda:1 or cpu. Unset: the first GPU, or else the CPU."""
 
     def __post_init__(self) -> None:
+        _require(bool(self.input), "input", "one or more")
         _require(self.batch_size >= 1, "batch_size", "1 or more")
 
 
@@ -175,7 +182,7 @@ class ScoreSettings(ReadingSettings):
     """Needed where the predictions are not in clinmlm's own format."""
     split: str | None = choice("train", "dev", "test", "all", default=None)
     """Score this given split of --data instead."""
-    json: bool = field(default=False, action="store_true")
+    json: bool = simple_parsing.field(default=False, action="store_true")
     """Print JSON instead of a table."""
 
 

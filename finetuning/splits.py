@@ -1,6 +1,7 @@
 """Train, dev and test sets. Given splits are kept; the others never divide a patient or document."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -44,12 +45,16 @@ def make_splits(notes: list[Note], name: str, folds: int | None, seed: int) -> l
 
 
 def given_test(notes: list[Note]) -> list[Note]:
-    """The given test split, or else the whole corpus."""
-    return [note for note in notes if note.split == "test"] or notes
+    """The given test split, or else the given dev split, or else the whole corpus."""
+    return [note for note in notes if note.split == "test"] or [note for note in notes if note.split == "dev"] or notes
 
 
 def deal(notes: list[Note], hands: int, seed: int) -> list[list[Note]]:
-    hand_of = {group: place % hands for place, group in enumerate(_shuffled_groups(notes, seed))}
+    """Whole groups, each to the hand that has the fewest notes so far."""
+    hand_of, held = {}, [0] * hands
+    for group, size in _shuffled_groups(notes, seed).items():
+        hand_of[group] = held.index(min(held))
+        held[hand_of[group]] += size
     return [[note for note in notes if hand_of[note.group] == hand] for hand in range(hands)]
 
 
@@ -63,15 +68,22 @@ def _plain(note: Note) -> str:
     return " ".join(note.text.casefold().split())
 
 
-def _shuffled_groups(notes: list[Note], seed: int | str) -> list[str]:
-    """By hash, so neither the order of the rows nor the Python version matters."""
-    groups = {note.group for note in notes}
-    return sorted(groups, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode(errors="replace")).digest())
+def _shuffled_groups(notes: list[Note], seed: int | str) -> dict[str, int]:
+    """With their sizes. Shuffled by hash, so neither the order of the rows nor the Python version matters."""
+    sizes = Counter(note.group for note in notes)
+    order = sorted(sizes, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode(errors="replace")).digest())
+    return {group: sizes[group] for group in order}
 
 
 def _take(notes: list[Note], share: float, seed: int | str) -> list[Note]:
-    groups = _shuffled_groups(notes, seed)
-    taken = set(groups[: max(1, round(share * len(groups)))])
+    """Whole groups, at least one, that hold about this share of the notes."""
+    sizes = _shuffled_groups(notes, seed)
+    taken, lacking = set(), share * len(notes)
+    for group, size in sizes.items():
+        if size < 2 * lacking:
+            taken.add(group)
+            lacking -= size
+    taken = taken or {min(sizes, key=sizes.__getitem__)}
     return [note for note in notes if note.group in taken]
 
 

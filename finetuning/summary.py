@@ -32,7 +32,9 @@ def results_table(all_results: Sequence[dict[str, Any]]) -> str:
 
 def scores_table(scores: Scores) -> str:
     figures = [[name, value] for name, value in scores.items() if isinstance(value, float)]
-    totals = {name: value for name, value in scores.items() if isinstance(value, dict) and "f1" in value and name != "classes"}
+    totals = {
+        name: value for name, value in scores.items() if isinstance(value, dict) and "f1" in value and name != "classes"
+    }
     if "tokens" in scores:
         totals["all, by token"] = scores["tokens"]["all"]
     columns = ["precision", "recall", "f1", "gold", "predicted"]

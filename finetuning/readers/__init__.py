@@ -1,12 +1,11 @@
 """A task's labelled notes, from a corpus in its upstream layout. The format is told from the files."""
 
-from collections import Counter
 from pathlib import Path
 
 from clinmlm.core.document import TIME_CLASSES
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.finetuning import icd10
-from clinmlm.finetuning.notes import EVENT, Mention, Note
+from clinmlm.finetuning.notes import EVENT, Mention, Note, with_unique_ids
 from clinmlm.finetuning.progress import say
 from clinmlm.finetuning.readers import labelled_texts
 from clinmlm.finetuning.readers.anafora import is_anafora, read_anafora
@@ -41,12 +40,7 @@ def read_corpus(task: str, path: Path, settings: ReadingSettings, need_text: boo
     if len({note.split is None for note in notes}) > 1:
         loose = sum(note.split is None for note in notes)
         raise ClinmlmError(f"{path}: {loose} notes lie outside its train, dev and test sets; move them in or away")
-    repeats: Counter[str] = Counter()
-    for note in notes:
-        repeats[note.id] += 1
-        if repeats[note.id] > 1:
-            note.id += f"#{repeats[note.id]}"
-    return notes
+    return list(with_unique_ids(notes))
 
 
 def _read(task: str, layout: Layout, settings: ReadingSettings, need_text: bool) -> list[Note]:

@@ -1,6 +1,7 @@
 """brat standoff: NAME.txt beside NAME.ann."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +22,17 @@ class _Entity(NamedTuple):
     quote: str | None
 
 
-def read_brat(layout: Layout) -> list[Note]:
+def read_brat(layout: Layout, texts: Mapping[str, str] | None = None) -> list[Note]:
+    """Where `texts` is given, only the notes that it names are read, and they need no .txt file."""
     paths = layout.ending(".ann")
     annotated = {path.with_suffix("") for path in paths}
     if bare := [path for path in layout.ending(".txt") if path.with_suffix("") not in annotated]:
         warn(f"{len(bare)} texts, such as {bare[0]}, have no .ann file and are left out")
-    notes = [_note(path, layout.split_of(path.parent)) for path in paths]
+    notes = [
+        _note(path, texts[path.stem] if texts else _text_beside(path), layout.split_of(path.parent))
+        for path in paths
+        if not texts or path.stem in texts
+    ]
     # brat has no "not negated". A type that is never negated was not annotated for it.
     negatable = {mention.type for note in notes for mention in note.mentions if mention.negated}
     for note in notes:
@@ -34,10 +40,13 @@ def read_brat(layout: Layout) -> list[Note]:
     return notes
 
 
-def _note(path: Path, split: str | None) -> Note:
+def _text_beside(path: Path) -> str:
     if not path.with_suffix(".txt").is_file():
         raise ClinmlmError(f"{path}: has no text; put {path.stem}.txt beside it")
-    text = read_text(path.with_suffix(".txt"))
+    return read_text(path.with_suffix(".txt"))
+
+
+def _note(path: Path, text: str, split: str | None) -> Note:
     entities, negated = _annotations(path)
 
     def fits(counting: Counting) -> list[bool]:

@@ -62,8 +62,7 @@ class Record(NamedTuple):
 def read_records(path: Path, *columns: str) -> Iterator[Record]:
     """A table's header must name the columns."""
     if path.suffix.lower() in JSON_LINES:
-        for number, (place, values) in enumerate(json_lines(path), 1):
-            yield _json_record(place, f"{path.name}:{number}", values)
+        yield from read_json_lines(path)
     elif path.suffix.lower() == ".json":
         rows = read_json(path)
         if not isinstance(rows := rows.get("data") if isinstance(rows, dict) else rows, list):
@@ -73,6 +72,11 @@ def read_records(path: Path, *columns: str) -> Iterator[Record]:
     else:
         for number, row in enumerate(read_table(path, *columns), 1):
             yield Record(f"{path}, row {row.number}", f"{path.name}:{number}", row.cells)
+
+
+def read_json_lines(path: Path) -> Iterator[Record]:
+    for number, (place, values) in enumerate(json_lines(path), 1):
+        yield _json_record(place, f"{path.name}:{number}", values)
 
 
 def _json_record(place: str, name: str, values: Any) -> Record:

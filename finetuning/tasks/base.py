@@ -57,6 +57,13 @@ class Task(ABC):
         """Adds what the scorer must know of the text, so that predictions can be scored without it."""
         return items
 
+    def beside_gold(self, notes: Sequence[Note], predicted: Sequence[list[Item]]) -> list[ScoredNote]:
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(note.group for note in notes))}
+        return [
+            ScoredNote(note.id, numbers[note.group], self.locate(note, self.gold(note)), self.locate(note, items))
+            for note, items in zip(notes, predicted, strict=True)
+        ]
+
     def score(self, notes: Sequence[ScoredNote]) -> Scores:
         return single_label_scores(notes)
 

@@ -49,7 +49,9 @@ class Ner(Task):
         """Of overlapping entities the longest is tagged. Words of one that tags cannot express teach nothing."""
         tags: list[str | None] = [OUTSIDE] * len(words.spans)
         inexpressible: list[int] = []
-        for item in sorted(self.gold(note), key=lambda item: (item.arguments[0][0][0] - item.arguments[0][-1][1], item)):
+        for item in sorted(
+            self.gold(note), key=lambda item: (item.arguments[0][0][0] - item.arguments[0][-1][1], item)
+        ):
             [pieces] = item.arguments
             own = words.touching(pieces[0])
             if not own or pieces != ((words.spans[own[0]][0], words.spans[own[-1]][1]),):

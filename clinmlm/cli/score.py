@@ -1,0 +1,12 @@
+import json
+
+from clinmlm.core.settings import parse_settings
+from clinmlm.finetuning.score_files import score_files
+from clinmlm.finetuning.settings import ScoreSettings
+from clinmlm.finetuning.summary import scores_table
+
+
+def run(argv: list[str]) -> None:
+    settings = parse_settings(ScoreSettings, argv, "score")
+    report = score_files(settings)
+    print(json.dumps(report, indent=1) if settings.json else scores_table(report["scores"]))

@@ -1,0 +1,14 @@
+"""The stage's entry point. It imports torch only once the data has been read, so bad data is refused at once."""
+
+from typing import Any
+
+from clinmlm.finetuning.plan import plan
+from clinmlm.finetuning.settings import FinetuneSettings
+
+
+def finetune(settings: FinetuneSettings) -> list[dict[str, Any]]:
+    """Gives each results.json, by training set and then by model; or none, while other `parts` are at work."""
+    experiments = plan(settings)
+    from clinmlm.finetuning.grid import run_grid
+
+    return run_grid(experiments)
