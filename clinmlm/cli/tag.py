@@ -1,0 +1,35 @@
+import logging
+import sys
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.settings import parse_settings
+from clinmlm.core.tagged_lines import to_line
+from clinmlm.preprocessing.annotate import annotate, load_tagger
+from clinmlm.preprocessing.notes import BAD, Note
+from clinmlm.preprocessing.readers import find_sources, read_notes
+from clinmlm.preprocessing.settings import TagSettings
+
+
+def run(argv: list[str]) -> None:
+    settings = parse_settings(TagSettings, argv, "tag")
+    logging.getLogger().setLevel(logging.ERROR)  # Beam warns when it is imported
+    sources = find_sources(settings.input)
+    tagger = load_tagger(settings.tagger, settings.lexicon)
+    printed = faults = 0
+    for source in sources:
+        try:
+            for note in read_notes(source, settings):
+                if isinstance(note, Note):
+                    print(to_line(annotate(note, tagger)))
+                    printed += 1
+                elif note.fault:
+                    faults += note.reason == BAD
+                    print(f"clinmlm: {'error' if note.reason == BAD else 'warning'}: {note.fault}", file=sys.stderr)
+        except (ClinmlmError, PermissionError) as error:
+            faults += 1
+            fault = f"{source.path}: may not be read; check its permissions" if isinstance(error, OSError) else error
+            print(f"clinmlm: error: {fault}", file=sys.stderr)
+    if faults:
+        raise SystemExit(1)
+    if not printed:
+        raise ClinmlmError(f"{settings.input[0]}: holds no note; check --input and --text_column")

@@ -1,0 +1,35 @@
+"""A worker process of the local runner: Beam's own, but silent, and gone as soon as the launcher is."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+
+import psutil
+
+
+def _end_with(launcher: psutil.Process) -> None:
+    while launcher.is_running():
+        time.sleep(1)
+    os._exit(1)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the launcher ends its workers
+    threading.Thread(target=_end_with, args=[psutil.Process(int(sys.argv[1]))], daemon=True).start()
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    logging.disable()
+    gc.disable()  # imports make many objects and no garbage
+    from apache_beam.runners.worker import sdk_worker_main
+
+    gc.freeze()
+    gc.enable()
+    sdk_worker_main.main(sys.argv[:1])
+    os._exit(0)  # nothing is left to save, and tearing Beam down takes a second
+
+
+if __name__ == "__main__":
+    main()

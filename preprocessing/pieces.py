@@ -1,0 +1,132 @@
+"""A tokenizer's own ids for whole notes, several times faster: each distinct word goes through it only once."""
+
+from collections.abc import Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Tokenizer
+
+_MAX_CACHED_PIECES = 6_000_000
+_WORDS_PER_CALL = 200
+_PROBE = "Pt's BP: 120/80,  no  update.\n\n  Café (été) 😊 [SEP] <e> set\tdate quantifier x.\nEnd 1 2"
+
+
+class Pieces(NamedTuple):
+    """`starts` and `ends` count characters of the texts laid end to end."""
+
+    ids: np.ndarray
+    word_starts: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+def ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers of each range, end to end."""
+    ends = np.cumsum(lengths)
+    return np.repeat(firsts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+
+
+class WordTokenizer:
+    """A word here runs from one space that follows a visible ASCII character to the next, and keeps that space.
+
+    WordPiece, byte-level BPE and SentencePiece see nothing across such a space. Any other tokenizer gets whole texts.
+    """
+
+    def __init__(self, tokenizer_json: str, unknown_id: int | None) -> None:
+        self._tokenizer = tokenizer = Tokenizer.from_str(tokenizer_json)
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.post_processor = None  # RoBERTa's would move offsets off their spaces
+        tokenizer.encode_special_tokens = True  # a literal [SEP] or <e> is text
+        if getattr(tokenizer.model, "dropout", None):
+            tokenizer.model.dropout = None
+        added = tokenizer.get_added_tokens_decoder()
+        self._special = [number for number, token in added.items() if token.special]
+        self._unknown_id = unknown_id
+        self._forget()
+        spans_words = any(" " in token.content.strip() or token.rstrip for token in added.values() if not token.special)
+        words = _cut([_PROBE])[0].to_pylist()
+        self.by_word = not spans_words and np.array_equal(self._tokenize([_PROBE]).ids, self._tokenize(words).ids)
+
+    def __call__(self, texts: Sequence[str]) -> Pieces:
+        """Texts are trimmed and not empty."""
+        if not self.by_word:
+            return self._tokenize(texts)
+        words, word_offsets = _cut(texts)
+        coded = words.dictionary_encode()
+        entries = self._entries_of(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
+        firsts = self._bounds[entries]
+        lengths = self._bounds[entries + 1] - firsts
+        rows = self._table.take(ranges(firsts, lengths), axis=0)
+        shift = np.repeat(word_offsets, lengths)
+        return Pieces(rows[:, 0].copy(), rows[:, 1].astype(bool), rows[:, 2] + shift, rows[:, 3] + shift)
+
+    def _forget(self) -> None:
+        self._entries: dict[str, int] = {}
+        self._bounds = np.zeros(1, np.int32)  # entry n has the table's rows from _bounds[n] to _bounds[n + 1]
+        self._table = np.zeros((0, 4), np.int32)  # Pieces' fields, with offsets counted within the word
+
+    def _entries_of(self, words: list[str]) -> np.ndarray:
+        if self._bounds[-1] > _MAX_CACHED_PIECES or len(self._entries) > _MAX_CACHED_PIECES // 4:
+            self._forget()
+        entries = np.fromiter(map(self._entries.get, words, repeat(-1)), np.int32, len(words))
+        if len(missing := np.flatnonzero(entries < 0)):
+            new = [words[index] for index in missing.tolist()]
+            entries[missing] = numbers = range(len(self._entries), len(self._entries) + len(new))
+            self._learn(new)
+            self._entries.update(zip(new, numbers, strict=True))
+        return entries
+
+    def _learn(self, words: list[str]) -> None:
+        # One call for many words costs less than one each. A note's first word has no space, so it starts a call.
+        calls: list[list[str]] = []
+        for word in words:
+            if not calls or word[0] != " " or len(calls[-1]) == _WORDS_PER_CALL:
+                calls.append([])
+            calls[-1].append(word)
+        pieces = self._tokenize(["".join(call) for call in calls])
+        word_offsets = np.cumsum([0, *map(len, words)])
+        bounds = pieces.starts.searchsorted(word_offsets)
+        shift = np.repeat(word_offsets[:-1], np.diff(bounds))
+        used = int(self._bounds[-1])
+        if used + len(shift) > len(self._table):
+            self._table = np.resize(self._table, (2 * (used + len(shift)), 4))
+        rows = [pieces.ids, pieces.word_starts, pieces.starts - shift, pieces.ends - shift]
+        self._table[used : used + len(shift)] = np.column_stack(rows)
+        self._bounds = np.append(self._bounds, (used + bounds[1:]).astype(np.int32))
+
+    def _tokenize(self, texts: Sequence[str]) -> Pieces:
+        ids, words, offsets, counts = [], [], [], []
+        for text in texts:
+            encoding = self._tokenizer.encode(text, add_special_tokens=False)
+            ids += encoding.ids
+            words += encoding.word_ids
+            offsets += encoding.offsets
+            counts.append(len(encoding))
+        text_offsets = np.cumsum([0, *map(len, texts)])
+        shift = np.repeat(text_offsets[:-1], counts)
+        spans = np.fromiter(chain.from_iterable(offsets), np.int64, 2 * len(offsets)).reshape(-1, 2)
+        word_starts = (np.diff(np.array(words, np.int64), prepend=-1) != 0) | (np.diff(shift, prepend=-1) != 0)
+        numbers = np.array(ids, np.int32)
+        if self._unknown_id is not None:  # SentencePiece has `<s>` among its ordinary pieces too
+            numbers[np.isin(numbers, self._special)] = self._unknown_id
+        # A normalizer can reorder combining marks, and searches need offsets that never fall.
+        starts, ends = np.maximum.accumulate(spans + shift[:, None]).T
+        return Pieces(numbers, word_starts, starts, ends)
+
+
+def _cut(texts: Sequence[str]) -> tuple[pa.Array, np.ndarray]:
+    """The words, as a view of the texts' bytes, and the character at which each starts."""
+    _, text_bounds, data = pa.array(texts, pa.string()).buffers()
+    bounds = np.frombuffer(text_bounds, np.int32, len(texts) + 1)
+    octets = np.frombuffer(data, np.uint8, bounds[-1])
+    cuts = np.zeros(len(octets) + 1, bool)
+    cuts[1:-1] = (octets[1:] == ord(" ")) & (octets[:-1] > ord(" ")) & (octets[:-1] <= ord("~"))
+    cuts[bounds] = True
+    offsets = np.flatnonzero(cuts).astype(np.int32)
+    words = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), data)
+    lengths = pc.utf8_length(words).to_numpy()
+    return words, np.cumsum(lengths, dtype=np.int32) - lengths

@@ -1,0 +1,54 @@
+"""A progress bar that works on any runner: it counts the marks that tasks leave in the workspace."""
+
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from tqdm import tqdm
+
+from clinmlm.preprocessing import storage
+from clinmlm.preprocessing.workspace import Workspace
+
+_STEPS = {"written": "writing shards", "compared": "finding copies", "hashed": "hashing sentences"}
+_LOG_SECONDS = 30  # where stderr is a file
+
+
+class Progress:
+    def __init__(self, work: Workspace) -> None:
+        self._folder = work.path("progress")
+        self._is_terminal = sys.stderr.isatty()
+        self._seconds = _LOG_SECONDS if not self._is_terminal else 10 if storage.is_remote(work.folder) else 0.5
+        self._looked = time.monotonic()
+        self._bar: tqdm | None = None
+        self._step = ""
+
+    def show(self) -> None:
+        if time.monotonic() - self._looked < self._seconds:
+            return
+        with suppress(OSError):  # a file was renamed while the folder was listed
+            step, done, total = self._look()
+            if not self._is_terminal:
+                print(f"{step}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr, flush=True)
+            elif self._bar is None or step != self._step:
+                self.close()
+                self._step, self._bar = step, tqdm(desc=step, initial=done, total=total, unit="", leave=False)
+            else:
+                self._bar.update(done - self._bar.n)
+                self._bar.refresh()
+        self._looked = time.monotonic()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _look(self) -> tuple[str, int, int | None]:
+        marks = defaultdict(list)
+        for path, _ in storage.list_files(self._folder):
+            if path.endswith(".json"):
+                kind, *numbers = path.rpartition("/")[2].removesuffix(".json").split("-")
+                marks[kind].append(tuple(map(int, numbers)))
+        if not marks["planned"]:
+            return "reading notes", sum(dict(sorted(marks["read"])).values()), None  # each unit's latest count
+        kind = next((kind for kind in _STEPS if marks[kind]), None)
+        return _STEPS[kind] if kind else "starting shards", len(marks[kind or ""]), marks["planned"][0][0]

@@ -1,0 +1,86 @@
+"""The settings of `clinmlm tag` and `clinmlm preprocess`."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clinmlm.core.errors import ClinmlmError
+
+RECIPES = Path(__file__).with_name("recipes")
+BUILT_IN, NO_TAGGER = "builtin", "none"
+
+
+@dataclass(kw_only=True)
+class TagSettings:
+    """Which notes to read, and how to find their entities."""
+
+    input: list[str]
+    """Files, folders or globs, local or in a bucket. The format is told from each file."""
+    text_column: str | None = None
+    """The column or JSON key that holds the note. By default `text`, `note_text` or another usual name."""
+    patient_column: str | None = None
+    """The column or JSON key that names the patient. By default `subject_id`, `person_id` or another usual name."""
+    encoding: str = "utf-8"
+    """The encoding of text, CSV and JSON files, such as cp1252 or utf-16."""
+    marked: bool = False
+    """The notes already mark their entities with <e> </e> and <t> </t>."""
+    tagger: str = BUILT_IN
+    """For notes that bring no entities: `builtin`, a Hugging Face token classifier, or `none` for no entities."""
+    lexicon: list[str] = field(default_factory=list)
+    """Term lists for the built-in tagger: TSV, OBO, or UMLS (MRCONSO.RRF with MRSTY.RRF)."""
+
+    def __post_init__(self) -> None:
+        if not self.input:
+            raise ClinmlmError("--input is empty; give the files, folders or globs that hold the notes")
+        if self.lexicon and self.tagger != BUILT_IN:
+            raise ClinmlmError(f"--lexicon is for the built-in tagger, but --tagger is {self.tagger}; remove one")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise ClinmlmError(f"--encoding {self.encoding}: no such encoding; try utf-8, cp1252 or utf-16") from None
+
+    @property
+    def tags_with_model(self) -> bool:
+        return self.tagger not in (BUILT_IN, NO_TAGGER)
+
+
+@dataclass(kw_only=True)
+class PreprocessSettings(TagSettings):
+    """Turns notes into a corpus. Any Beam option, such as --runner or --direct_num_workers, may follow."""
+
+    tokenizer: str
+    """The model whose tokenizer to use: a Hugging Face name or a folder."""
+    output: str
+    """The corpus folder, which every worker must be able to write."""
+    recipe: str | None = None
+    """A YAML file of these settings, or entitybert-small, entitybert-big or swedish-clinical. Flags override it."""
+    min_entities: int = 1
+    """Keep sentences with at least this many entities. Not applied with --tagger none."""
+    sample_sentences: int | None = None
+    """Keep a random sample of about this many sentences."""
+    seed: int = 0
+    """Chooses that sample. The held-out split does not depend on it."""
+    max_copies: int | None = None
+    """Keep at most this many copies of any sentence; 1 removes copy-forward and template text."""
+    heldout_fraction: float = 0.02
+    """The share of patients, or of notes that name no patient, held out for evaluation."""
+    exclude_patients: list[str] = field(default_factory=list)
+    """Files of patient ids, one a line or in a table, whose notes are left out."""
+    max_bad_fraction: float = 0.01
+    """Fail when more than this share of the records cannot be read."""
+    overwrite: bool = False
+    """Replace a finished corpus in --output, once the new one is whole."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, least in {"min_entities": 0, "seed": 0, "sample_sentences": 1, "max_copies": 1}.items():
+            if (value := getattr(self, name)) is not None and not least <= value < 2**63:
+                raise ClinmlmError(f"--{name} is {value}; give a whole number from {least} up")
+        if not 0 <= self.heldout_fraction < 1:
+            raise ClinmlmError(f"--heldout_fraction is {self.heldout_fraction}; give a share from 0 to below 1")
+        if not 0 <= self.max_bad_fraction <= 1:
+            raise ClinmlmError(f"--max_bad_fraction is {self.max_bad_fraction}; give a share from 0 to 1")
+        if not self.output:
+            raise ClinmlmError("--output is empty; name the corpus folder")
+        if self.tagger == NO_TAGGER:
+            self.min_entities = 0
