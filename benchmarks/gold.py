@@ -1,12 +1,15 @@
 """The open corpora that the tagger and the sentence splitter are scored on, read from their archives."""
 
+import csv
 import tarfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 
 from clinmlm.core.document import Document, Entity
 from clinmlm.core.xmi import Xmi
+from clinmlm.preprocessing.tagging.labels import type_of_label
 
 PARTS = ("tune", "report")
 MACCROBAT_TYPES = {
@@ -17,6 +20,8 @@ MACCROBAT_TYPES = {
     "Diagnostic_procedure": "procedure",
     "Therapeutic_procedure": "procedure",
 }
+# The other notes' offsets count each line end as two characters.
+CTAKES_NOTES_WITH_LF = ("OBGYN_Gen_Abscess_1", "Peds_Dysphagia_1", "Peds_FebrileSez_1", "VascSurg_PVD_1")
 
 
 def members(archive: Path) -> Iterator[tuple[Path, bytes]]:
@@ -53,6 +58,31 @@ def e3c(data: Path, part: str) -> list[Document]:
             entities = [Entity(t.start, t.end, t.attributes.get("timex3Class", "").lower()) for t in times]
             documents.append(Document(path.stem, None, xmi.text, [(s.start, s.end) for s in sentences], entities))
     return documents
+
+
+def ctakes_examples(data: Path) -> list[Document]:
+    """Terse hospital notes. All are for reporting. A span in pieces is taken from its first start to its last end."""
+    documents = []
+    for path in sorted((data / "ctakes_examples").glob("*/*/*.xml")):
+        name = path.parent.name
+        text = (path.parent / name).read_text(encoding="utf-8")
+        entities = []
+        for entity in ElementTree.parse(path).iter("entity"):
+            offsets = [int(offset) for offset in entity.findtext("span", "").replace(";", ",").split(",")]
+            if entity_type := type_of_label(entity.findtext("type", "")):
+                entities.append(Entity(min(offsets), max(offsets), entity_type))
+        text = text if name in CTAKES_NOTES_WITH_LF else text.replace("\n", "\r\n")
+        documents.append(Document(name, None, text, entities=entities))
+    return documents
+
+
+def aci_bench_notes(data: Path, part: str) -> list[str]:
+    """Each heading, list item and paragraph is one line."""
+    notes = []
+    for path in sorted((data / "aci_bench").glob("*.csv")):
+        with path.open(encoding="utf-8", newline="") as stream:
+            notes += [row["note"] for row in csv.DictReader(stream) if part_of(row["encounter_id"]) == part]
+    return notes
 
 
 def texts(archive: Path, max_words: int) -> list[str]:

@@ -13,6 +13,10 @@ from clinmlm.core.pretrained import load_tokenizer
 from clinmlm.core.sentences import split_sentences
 from clinmlm.preprocessing.tagging import Tagger
 
+REPEATED_PIECES = (
+    *("a", " ", "\n", ".", "(", "_", "1", "\u0301", "[**", "[**1", ".[1", "1-", "1.", "1 ", "1. ", "a.", "a\n", "A:\n"),
+    *("a: 1. ", "Dr. ", "one ", "two days ", "left ", "left arm ", "chest ", "ALL ", "(AB) ", "aaaaaaaa.   "),
+)
 Pairs = list[tuple[list[Entity], list[Entity]]]  # a document's gold and predicted entities
 
 
@@ -64,11 +68,29 @@ def report_speed(name: str, tagger: Tagger, tokenizer: Callable[[list[str]], obj
     print(f"{name}, words per CPU s: split and tag {words / ours:,.0f}; tokenizer(sentences) {words / theirs:,.0f}")
 
 
+def report_growth(tagger: Tagger) -> None:
+    """Text made of one piece, repeated, is where a pattern that backtracks shows itself."""
+
+    def seconds(piece: str, length: int) -> float:
+        text = f"Seen today. {piece * (length // len(piece))} today. Well."
+        started = time.process_time()
+        tagger.entities(text, split_sentences(text))
+        return time.process_time() - started
+
+    short, long = ([seconds(piece, length) for piece in REPEATED_PIECES] for length in (40_000, 400_000))
+    print(
+        f"\n{len(REPEATED_PIECES)} repeated pieces: ten times the text takes {sum(long) / sum(short):.1f} times as long"
+    )
+    print(
+        f"the slowest, {REPEATED_PIECES[long.index(max(long))]!r}, takes {max(long):.2f} CPU s for 400,000 characters"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of open corpora")
     parser.add_argument("--part", choices=gold.PARTS, default="report")
-    parser.add_argument("--words", type=int, default=3_000_000, help="how much of each corpus to time")
+    parser.add_argument("--words", type=int, default=12_000_000, help="how much of each corpus to time")
     arguments = parser.parse_args()
     data = arguments.data
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
@@ -85,7 +107,10 @@ def main() -> None:
         for name, texts in corpora.items():
             report_speed(name, tagger, tokenizer, texts)
         report(f"maccrobat, {title}", tagger, gold.maccrobat(data, arguments.part), EVENT_TYPES)
+        if arguments.part == "report":
+            report(f"ctakes_examples, {title}", tagger, gold.ctakes_examples(data), EVENT_TYPES)
         report(f"e3c times, {title}", tagger, gold.e3c(data, arguments.part), TIME_CLASSES)
+    report_growth(tagger)
 
 
 if __name__ == "__main__":

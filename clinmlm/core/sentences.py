@@ -18,7 +18,7 @@ def _words(listed: str) -> frozenset[str]:
 
 
 # A full stop after these never ends a sentence.
-_TITLES = _words("dr drs mr mrs prof sr sra dra e.g eg i.e ie vs cf viz approx appr incl resp fig figs s.p d.t")
+_TITLES = _words("dr drs mr mrs prof sr sra dra e.g eg i.e ie vs cf viz approx appr incl resp fig figs vit s.p d.t")
 # After these it does not when a number follows.
 _BEFORE_NUMBERS = _words(
     "no nos nr ref refs vol p pp eq ca ch rm ext tel gr jan feb mar apr jun jul aug sep sept oct nov dec"
@@ -28,10 +28,13 @@ _ABBREVIATIONS = _words(
     "etc al inc ltd co corp jr dept hosp univ pt pts hx dx tx rx sx fx abd ant post lat inf sup bilat lt rt neg pos "
     "mg mcg gm kg ml cc meq mm cm oz lb lbs ft tab tabs cap caps tsp tbsp gtt disp sig inj susp soln "
     "sec min mins hr hrs wk wks mo mos yr yrs yo po prn bid tid qid qd qhs hs iv im sq subq "
-    "temp wt ht max avg est esp prev appt sp spp subsp var staph strep vit fr"
+    "temp wt ht max avg est esp prev appt sp spp subsp var staph strep fr"
 )
 # A single capital after these is a label that can end a sentence, not an initial.
-_LETTERED = _words("vitamin hepatitis hep group type factor protein class grade stage phase arm table figure appendix")
+_LETTERED = _words(
+    "vitamin hepatitis hep hemophilia influenza group type factor protein class grade stage phase arm table figure "
+    "appendix"
+)
 _OPENERS = _words(
     "the this that these there he she it they we i his her a an no in on at after patient pt however she's he's"
 )
@@ -39,7 +42,9 @@ _OPENERS = _words(
 _DANGLING = _words("a an the of and or with without for to from by in on at as was were is are has had that his her")
 
 _RULER = re.compile(r"[-=*~#]{3,}$|_{5,}$")
-_LIST_ITEM = re.compile(r"[-*•·‣▪◦#>]+\s|[-•#][A-Za-z]|#?\(?(?:\d{1,2}|[a-h]|[IVX]{1,4})[.)]{1,2}\s|\d{1,2}[.)][A-Z]")
+_LIST_ITEM = re.compile(
+    r"[-*•·‣▪◦#>]+\s|[-•#][A-Za-z]|#?\(?(?:\d{1,2}|[a-h]|[IVX]{1,4})(?:\.\)?|\))\s|\d{1,2}[.)][A-Z]"
+)
 _HEADING = re.compile(r"[A-Z][\w/&'.-]{0,30}(?: [\w/&'()-]{1,30}){0,5} ?:(?!\d\d)")
 _STOP = re.compile(
     rf"[.!?\[](?:(?<=\[){PLACEHOLDER[2:]}"

@@ -26,9 +26,9 @@ def in_context(matches: Iterable[tuple[int, int, str | None]], words: list[Word]
     last_type = None
     for first, stop, entity_type in matches:
         word = words[first]
-        is_next = first == last_stop and stop - last_first <= _MAX_JOINED_WORDS
         if stop == first + 1:
             if word.key in HEADS:
+                is_next = first == last_stop and stop - last_first <= _MAX_JOINED_WORDS
                 if is_next and last_type in ("anatomical_site", "disease_disorder", "procedure"):
                     first, entity_type = spans.pop()[0], HEADS[word.key]
                 elif first > last_stop and _is_name(words, first - 1):
@@ -37,16 +37,16 @@ def in_context(matches: Iterable[tuple[int, int, str | None]], words: list[Word]
                 if last_type and first == last_stop + 1 and _abbreviates(words, last_first, first):
                     defined[word.text] = last_type
                 entity_type = defined.get(word.text, entity_type)
-                if word.key in COMMON_KEYS and len(word.text) <= 5 and _is_shouted(words, first):
+                if word.key in COMMON_KEYS and _is_shouted(words, first):
                     continue
         if entity_type is None:
             continue
         if entity_type == "anatomical_site":
-            while first > last_stop and words[first - 1].key in _POSITIONS:
+            while first > last_stop and words[first - 1].key in _POSITIONS and stop - first < _MAX_JOINED_WORDS:
                 first -= 1
-        if first == last_stop and entity_type == last_type and entity_type in _JOINED_TYPES:
-            if stop - last_first <= _MAX_JOINED_WORDS:
-                first = spans.pop()[0]
+        goes_on = first == last_stop and entity_type == last_type and entity_type in _JOINED_TYPES
+        if goes_on and stop - last_first <= _MAX_JOINED_WORDS:
+            first = spans.pop()[0]
         last_first, last_stop, last_type = span = (first, stop, entity_type)
         spans.append(span)
     return spans
@@ -69,6 +69,10 @@ def _abbreviates(words: list[Word], first: int, index: int) -> bool:
 
 
 def _is_shouted(words: list[Word], index: int) -> bool:
-    """`ALL` in `ALL SYSTEMS NEGATIVE` or `ALL: none` is no leukemia."""
+    """`ALL` in `ALL SYSTEMS NEGATIVE`, in `ALL: none` or alone as a heading is no leukemia."""
     before, after = words[index - 1].text, words[index + 1].text
-    return after == ":" or any(len(text) > 1 and text.isupper() for text in (before, after))
+    return (
+        after == ":"
+        or not (before + after).strip()
+        or any(len(text) > 1 and text.isupper() for text in (before, after))
+    )

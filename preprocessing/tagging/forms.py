@@ -23,16 +23,17 @@ _ENDINGS = {
     "anatomical_site": "cyte blast thelium thelial",
 }
 _TYPE_OF_ENDING = {ending: entity_type for entity_type, endings in _ENDINGS.items() for ending in endings.split()}
-_ALL_ENDINGS = tuple(_TYPE_OF_ENDING)
+_LAST_LETTERS = frozenset(ending[-3:] for ending in _TYPE_OF_ENDING)
 _LONGEST_ENDING = max(map(len, _TYPE_OF_ENDING))
 _MIN_STEM = 3
 # These keep the type of the word that they are put before: `peripancreatic`, `reintubated`.
-_PREFIXES = tuple(
+_PREFIXES = (
     "peri para intra extra infra supra sub retro inter trans endo epi juxta hemi mid bi multi poly pan micro macro "
     "antero postero infero supero ventro dorso latero medio cardio cerebro cranio cervico thoraco lumbo sacro ilio "
     "aorto veno arterio broncho tracheo naso oro gastro hepato entero ileo colo recto vesico uretero utero neuro myo "
-    "musculo osteo fibro lympho tibio femoro radio fronto temporo parieto occipito re non un pseudo auto immuno".split()
+    "musculo osteo fibro lympho tibio femoro radio fronto temporo parieto occipito re non un pseudo auto immuno"
 )
+_PREFIXED = re.compile(f"(?:{_PREFIXES.replace(' ', '|')})(?=.{{5}})")
 _FINDING_PREFIXES = ("hyper", "hypo", "dys", "brady", "tachy")
 _CELL_MARKER = re.compile(r"cd\d{1,3}[a-z]?")
 _DRUG_PREFIXES = ("cef", "sulfa")
@@ -43,7 +44,7 @@ def type_from_form(key: str, terms: Mapping[str, str]) -> str | None:
         return "procedure"
     if len(key) < 6 or not key.isalpha():
         return None
-    if key.endswith(_ALL_ENDINGS):
+    if key[-3:] in _LAST_LETTERS:
         for length in range(min(_LONGEST_ENDING, len(key) - _MIN_STEM), 2, -1):
             if entity_type := _TYPE_OF_ENDING.get(key[-length:]):
                 return entity_type
@@ -51,8 +52,5 @@ def type_from_form(key: str, terms: Mapping[str, str]) -> str | None:
         return "sign_symptom"
     if key.startswith(_DRUG_PREFIXES):
         return "medication"
-    if key.startswith(_PREFIXES):
-        for prefix in _PREFIXES:
-            if key.startswith(prefix) and len(key) - len(prefix) >= 5 and key[len(prefix) :] in terms:
-                return terms[key[len(prefix) :]]
-    return None
+    prefix = _PREFIXED.match(key)
+    return terms.get(key[prefix.end() :]) if prefix else None

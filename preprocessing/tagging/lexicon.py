@@ -7,6 +7,7 @@ from clinmlm.core.document import EVENT_TYPES
 from clinmlm.preprocessing.tagging.words import PIECE, is_acronym, key_of, read_wordlist, word_of
 
 MAX_TERM_WORDS = 12  # longer names hardly occur in notes, and the limit keeps look-up linear
+_LONGEST_ACRONYM = 8
 COMMON_KEYS = frozenset(map(key_of, read_wordlist("common")))
 
 
@@ -20,25 +21,41 @@ class Lexicon:
         self.sequels: set[str] = set()  # each word that a term has after its first
 
     def add(self, terms: Iterable[tuple[str, str]]) -> None:
+        """One list's terms."""
+        capitalised: list[tuple[str, str, str]] = []
+        lead_of_capitals = 0
         for term, entity_type in terms:
+            lead_of_capitals += 1 if term.isupper() else -1
             pieces = PIECE.findall(term.strip())
-            if not 1 <= len(pieces) <= MAX_TERM_WORDS:
+            keys = list(map(_key_of_piece, pieces))
+            if not 1 <= len(keys) <= MAX_TERM_WORDS or not all(keys) or not any(map(str.isalpha, term)):
                 continue
-            word, key = word_of(pieces[0]), _key_of_piece(pieces[0])
-            if len(pieces) > 1:
-                if key in COMMON_KEYS and len(word) > 1 and word.isupper():
-                    continue  # `ALL cells` would match `all cells`
-                for piece in pieces[1:]:
-                    self.prefixes.add(key)
-                    self.sequels.add(sequel := _key_of_piece(piece))
-                    key = f"{key} {sequel}"
-                self.terms.setdefault(key, entity_type)
-            elif len(word) < 2 or not any(map(str.isalpha, word)):
+            word, key = word_of(pieces[0]), keys[0]
+            if len(keys) > 1:
+                if not (key in COMMON_KEYS and len(word) > 1 and word.isupper()):  # `ALL cells` is not `all cells`
+                    self._add_phrase(keys, entity_type)
+            elif len(word) < 2 or (key in COMMON_KEYS and not word.isupper()):
                 continue
             elif is_acronym(word):
                 self.acronyms.setdefault(word, entity_type)
-            elif key not in COMMON_KEYS:
+            elif word.isupper() and len(word) <= _LONGEST_ACRONYM:
+                capitalised.append((word, key, entity_type))
+            else:
                 self.terms.setdefault(key, entity_type)
+        # `CHARGE` is an acronym among lower-case terms. `ASPIRIN` in a formulary that is all capitals is not.
+        for word, key, entity_type in capitalised:
+            if lead_of_capitals > 0:
+                self.terms.setdefault(key, entity_type)
+            else:
+                self.acronyms.setdefault(word, entity_type)
+
+    def _add_phrase(self, keys: list[str], entity_type: str) -> None:
+        phrase = keys[0]
+        for key in keys[1:]:
+            self.prefixes.add(phrase)
+            self.sequels.add(key)
+            phrase = f"{phrase} {key}"
+        self.terms.setdefault(phrase, entity_type)
 
     def add_core(self) -> None:
         for entity_type in EVENT_TYPES:
@@ -47,4 +64,4 @@ class Lexicon:
 
 @lru_cache(maxsize=1 << 16)
 def _key_of_piece(piece: str) -> str:
-    return key_of(word_of(piece))
+    return key_of(word_of(piece)).strip()

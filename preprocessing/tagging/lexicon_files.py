@@ -7,6 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import TextIO
 
 from clinmlm.core.document import ENTITY_TYPES
@@ -46,8 +47,8 @@ _MRCONSO_LINE = re.compile(r"C\w\d+\|[A-Z]{3}\|")
 _MRSTY_LINE = re.compile(r"C\w\d+\|T\d{3}\|")
 
 
-def read_lexicons(paths: Sequence[str]) -> Terms:
-    """In the order given. A file's first line tells its format."""
+def read_lexicons(paths: Sequence[str]) -> Iterator[Terms]:
+    """Each file's terms, in the order given. A file's first line tells its format."""
     first_lines = {path: _first_line(path) for path in paths}
     type_files = [path for path, line in first_lines.items() if _MRSTY_LINE.match(line)]
     if type_files and not any(map(_MRCONSO_LINE.match, first_lines.values())):
@@ -63,8 +64,7 @@ def read_lexicons(paths: Sequence[str]) -> Terms:
             terms = _read_table(path)
         if (first := next(terms, None)) is None:
             raise ClinmlmError(f"{path}: holds no term that the tagger can use; check the file, or leave it out")
-        yield first
-        yield from terms
+        yield chain([first], terms)
 
 
 @contextmanager
@@ -75,10 +75,13 @@ def _open(path: str) -> Iterator[TextIO]:
     try:
         if not FileSystems.exists(path):
             raise ClinmlmError(f"{path}: no such lexicon; check the path, which every worker must be able to read")
+        # Beam's own decompression takes a cut-off file for a whole one.
+        raw = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    except IsADirectoryError:
+        raise ClinmlmError(f"{path}: is a folder; name the lexicon in it, such as MRCONSO.RRF") from None
     except ValueError:
         raise ClinmlmError(f"{path}: Beam has no file system for this path; install its extra, such as [gcp]") from None
-    # Beam's own decompression takes a cut-off file for a whole one.
-    with FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as raw:
+    with raw:
         data = gzip.GzipFile(fileobj=raw) if path.lower().endswith(".gz") else raw
         try:
             yield io.TextIOWrapper(data, encoding="utf-8-sig", newline="")

@@ -12,7 +12,8 @@ from clinmlm.preprocessing.tagging.lexicon_files import read_lexicons
 from clinmlm.preprocessing.tagging.times import code_of, find_times
 from clinmlm.preprocessing.tagging.words import PIECE, Word, key_of, word_of
 
-_MAX_CACHED_PIECES = 200_000
+_MAX_CACHED_PIECES = 300_000
+_MAX_CACHED_LENGTH = 100
 # A word's role in the lexicon is one character, so that a regular expression finds the few words worth a look:
 # `t` may be an entity by itself; `o` opens a longer term; `s` a sequel in one; `b` both. `T` is `t` and `s`.
 _CANDIDATE = re.compile("[tTob](?:(?<=[tT])|(?=[sbT]))")
@@ -28,7 +29,9 @@ class _Words(dict[str, Word]):
         if len(self) >= _MAX_CACHED_PIECES:
             self.clear()
         text = word_of(piece)
-        self[piece] = word = self._describe(text) if text == piece else self[text]
+        word = self.get(text) or self._describe(text)
+        if len(piece) <= _MAX_CACHED_LENGTH:
+            self[piece] = self[text] = word
         return word
 
     def _describe(self, text: str) -> Word:
@@ -46,7 +49,8 @@ class Tagger:
 
     def __init__(self, lexicons: Sequence[str] = ()) -> None:
         self._lexicon = Lexicon()
-        self._lexicon.add(read_lexicons(lexicons))
+        for terms in read_lexicons(lexicons):
+            self._lexicon.add(terms)
         self._lexicon.add_core()
         self._words = _Words(self._lexicon)
 
@@ -61,8 +65,8 @@ class Tagger:
         pieces.append("")
         words = list(map(self._words.__getitem__, pieces))
         offsets = list(accumulate(map(len, pieces), initial=0))
-        return [
-            Entity(offsets[first], offsets[stop - 1] + len(words[stop - 1].text), entity_type)
+        return [  # Entity(...) would be a call into Python, and a twentieth of all the time
+            tuple.__new__(Entity, (offsets[first], offsets[stop - 1] + len(words[stop - 1].text), entity_type))
             for first, stop, entity_type in in_context(self._matches(words), words)
         ]
 

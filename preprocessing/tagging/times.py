@@ -15,7 +15,7 @@ _MONTH_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # Tried in order on a lower-cased word that the grammar does not name.
 _SHAPES = {
     "FULLDATE": rf"{_DAY}(?P<a>[-/]){_DAY}(?P=a)(?:{_YEAR}|\d\d)|{_DAY}\.{_DAY}\.{_YEAR}|{_MONTH}/{_YEAR}"
-    rf"|{_YEAR}(?P<b>[-/.]){_MONTH}(?P=b){_DAY}(?:t\d\d)?|{_DAY}{_MONTH_NAME}\d{{2,4}}|(?:pod|hd|ppd)\d\d?"
+    rf"|{_YEAR}(?P<b>[-/.]){_MONTH}(?P=b){_DAY}(?:t[\d:.]+z?)?|{_DAY}{_MONTH_NAME}\d{{2,4}}|(?:pod|hd|ppd)\d\d?"
     r"|\[\*\*\s*(?:\d{1,4}[-/][-/\d]+|\d{4}|(?:month|year|day|date|holiday|january|february|march|april|may|june|july"
     r"|august|september|october|november|december)\b[^*]*)\s*\*\*\]",
     "MONTHDAY": rf"{_MONTH}/{_DAY}",
@@ -29,6 +29,7 @@ _SHAPES = {
     "SPAN": r"x?\d{1,3}(?:[-.]\d{1,2})?(?:h|hrs?|hours?|mins?|d|days?|wks?|weeks?|mos?|months?|yrs?|years?)",
     "EVERY": r"q\.?\d{1,2}(?:-\d{1,2})?\.?(?:h|hrs?|hours?|min|d|days?|wks?|weeks?)?\.?",
     "REPEATS": r"x\d{1,2}",
+    "FOLD": r"\d{1,2}x",
     "REMOVED": r"___",
 }
 _SHAPE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SHAPES.items()))
@@ -46,7 +47,8 @@ _PARTS = {
     "LONG": "PERIOD|PERIODS|d|wk|wks|mo|mos|yr|yrs",
     "UNIT": "SHORT|LONG",
     "ABOUT": "about|approximately|approx|around|almost|nearly|roughly|(more|less) than|at least",
-    "LENGTH": "AMOUNT (more|consecutive|additional)? UNIT (and NUMBER UNIT|and a half)?|SPAN|(a|an) (PERIOD|hour|minute)",
+    "LENGTH": "AMOUNT (more|consecutive|additional)? UNIT (and NUMBER UNIT|and a half)?"
+    "|SPAN|(a|an) (PERIOD|hour|minute)",
     "MONTH": "january|february|march|april|may|june|july|august|september|october|november|december",
     "MON": "MONTH|jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec",
     "WEEKDAY": "monday|tuesday|wednesday|thursday|friday|saturday|sunday",
@@ -62,25 +64,25 @@ _PARTS = {
 }
 # The first rule that matches at a word wins. Brackets hold the expression, where the rule also has context.
 _RULES = (
-    (
-        None,
-        "(this|the RELATIVE?)? LENGTH (old|older|younger|of age|PERSON)|(age|aged) of? ABOUT? LENGTH",
-    ),  # an age is not a time
+    # Ages, sizes and `oriented x 3` are not times.
+    (None, "(this|the RELATIVE?)? LENGTH (old|older|younger|of age|PERSON)|(age|aged) of? ABOUT? LENGTH"),
     (None, "(oriented|o|NUMBER (cm|mm)?) ((x|times) NUMBER|REPEATS)"),
-    ("set", "(once|twice|thrice|NUMBER (times|x)) ((a|an|per|every|each|SLASH) AMOUNT? UNIT|daily|weekly|monthly)"),
-    ("set", "(every|each|q) (other|AMOUNT|ORDINAL)? (UNIT|DAYPART|WEEKDAY|MERIDIEM|SPAN)|EVERY (SHORT|LONG)?"),
+    (
+        "set",
+        "(once|twice|thrice|FOLD|NUMBER (times|x)) ((a|an|per|every|each|SLASH) AMOUNT? UNIT|daily|weekly|monthly)",
+    ),
+    (
+        "set",
+        "(every|each|q) (other|AMOUNT|ORDINAL)? (UNIT|DAYPART|WEEKDAY|MERIDIEM|SPAN)|EVERY (SPAN|DAYNUMBER? UNIT)?",
+    ),
     ("set", "AMOUNT UNIT (a|per|SLASH) PERIOD|per (day|week)|alternate PERIODS"),
+    ("set", "(mg|mcg|g|units|tablet|tablets|pack|packs|drinks|cigarettes) <a (day|week)>"),
     ("set", "daily|nightly|weekly|biweekly|monthly|yearly|annually|hourly|quarterly|at bedtime|mondays|fridays"),
     ("set", "bid|tid|qid|qd|qod|qhs|qam|qpm|qday|qweek|b_i_d|t_i_d|q_i_d|q_d|q_o_d|q_h_s|h_s|q_a_m|q_p_m"),
     ("date", "FULLDATE|(the? NTH of|DAYNUMBER|NTH) MON (COMMA? YEAR)?"),
-    (
-        "date",
-        "MON DOT? ((DAYNUMBER|NTH) (?!MEASURE) (COMMA? YEAR)?|(COMMA|of)? YEAR)|(early|late|mid)? SEASON of? YEAR",
-    ),
-    (
-        "date",
-        "(the? STAY day|pod|hd) (HASH|number)? NUMBER|the? ORDINAL ((and|to)? ORDINAL)? STAY? (PERIOD|days)|(day|week|month) HASH? NUMBER",
-    ),
+    ("date", "MON DOT? ((DAYNUMBER|NTH) (?!MEASURE) (COMMA? YEAR)?|(COMMA|of)? YEAR)"),
+    ("date", "(early|late|mid)? SEASON of? YEAR|(the? STAY day|pod|hd) (HASH|number)? NUMBER"),
+    ("date", "the? ORDINAL ((and|to)? ORDINAL)? STAY? (PERIOD|days)|(day|week|month) HASH? NUMBER"),
     ("time", "(FULLCLOCK|CLOCK|NUMBER) MERIDIEM|FULLCLOCK|NUMBER o APOSTROPHE clock (?!position)|noon|midnight"),
     ("time", "(at|until|around|AT) <CLOCK (hours|hrs)?>(?!MEASURE)"),
     ("time", "ABOUT? (AMOUNT SHORT|an hour) SHIFT"),
@@ -97,7 +99,7 @@ _RULES = (
     ("prepostexp", "(pre|post|peri|intra) MOMENT|preop|postop|intraop|postpartum|antepartum|intrapartum|peripartum"),
     ("prepostexp", "preoperative|postoperative|perioperative|intraoperative|postprocedure|preprocedure|postsurgical"),
     ("prepostexp", "preoperatively|postoperatively|perioperatively|intraoperatively|prenatally|postnatally"),
-    ("quantifier", "twice|thrice|AMOUNT (times|occasions)|(times|x) NUMBER (?!MEASURE|x)|REPEATS (?!MEASURE)"),
+    ("quantifier", "twice|thrice|AMOUNT (times|occasions|episodes)|(times|x) NUMBER (?!MEASURE|x)|REPEATS (?!MEASURE)"),
 )
 _SIGNS = {",": "COMMA", ".": "DOT", "/": "SLASH", "#": "HASH", "@": "AT", "'": "APOSTROPHE", "’": "APOSTROPHE"}
 _CAPITALISED = frozenset({"may", "march", "mar", "dec"})  # in lower case, more often other words
@@ -121,8 +123,11 @@ _GRAMMAR = re.compile(
 )
 # No time is made of these alone, and they are most of the words that the grammar names.
 _WEAK = _compile(
-    "the a an of in and or to at for on this that than more SLASH COMMA DOT DAYNUMBER FIGURE treatment study mg ml g cm mm patients participants"
-)
+    "the a an of in and or to at for on this that than more less from after before over within since until per each "
+    "every other some several many few number age aged old older early late half position additional "
+    "SLASH COMMA DOT HASH APOSTROPHE DAYNUMBER FIGURE SPELT ORDINAL ABOUT RELATIVE PERSON "
+    "treatment study hospital surgical procedure mg ml g cm mm units patients subjects participants cells"
+).translate(dict.fromkeys(map(ord, "(?:|)")))
 _RUN_END = re.compile(f"[^{_OTHER}{_WEAK}][^{_OTHER}]*")
 
 

@@ -13,7 +13,7 @@ _LETTER = r"[\w\u0300-\u036f]"  # with combining accents
 PIECE = re.compile(
     r"[a-zA-Z]++\s++|[,.;:(]\s*+|"  # the commonest cases, first for speed
     rf"(?:[a-zA-Z]{_LETTER}*+(?:(?:\.[a-z\d]{{1,2}}\b)++\.?|['’][sS]\b)?+"
-    rf"|\d++(?:[-–/.:]\d++)*+{_LETTER}*+|{_LETTER}++|{PLACEHOLDER}|\S)[-‐‑]?+\s*+|\s++"
+    rf"|\d++(?:[-–/.:T]\d++)*+{_LETTER}*+|{_LETTER}++|{PLACEHOLDER}|\S)[-‐‑]?+\s*+|\s++"
 )
 _BRITISH = re.compile(r"[ao](?=e[a-z]{2})|(?<=[a-z]{2}o)u(?=r$)|o(?=ea$)")
 _IRREGULAR_PLURALS = (("ies", "y"), ("sses", "ss"), ("shes", "sh"), ("xes", "x"), ("uses", "us"), ("ae", "a"))
