@@ -4,11 +4,17 @@ import argparse
 import contextlib
 import dataclasses
 import io
+import os
+import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.files import read_versioned, sync, write_json
+from clinmlm.core.files import read_json, read_versioned, sync, write_json
 from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.run_folder import (
     discard,
@@ -17,11 +23,13 @@ from clinmlm.pretraining.run_folder import (
     remove_partial_folders,
     step_folder,
     whole_folders,
+    writing,
 )
 from clinmlm.pretraining.trainer import Trainer
 
 FORMAT_VERSION = 1
 RECORD, TAG = "checkpoint.json", "state"
+_WEIGHTS_ONLY = "TORCH_FORCE_WEIGHTS_ONLY_LOAD"
 
 
 @dataclass
@@ -59,7 +67,8 @@ class Checkpoints:
         return self.cluster.gather(saved)[0]
 
     def load(self, saved: Saved, trainer: Trainer) -> None:
-        trainer.engine.load_checkpoint(str(self.converted if saved.universal else saved.folder), TAG)
+        with _running_no_code(saved.folder):
+            trainer.engine.load_checkpoint(str(self.converted if saved.universal else saved.folder), TAG)
         trainer.optimizer.separate_step_counts()
         trainer.engine.skipped_steps = saved.progress.skipped_steps
         self.cluster.gather(None)  # every rank has read it
@@ -69,17 +78,9 @@ class Checkpoints:
     def save(self, trainer: Trainer, progress: Progress) -> None:
         folder = step_folder(self.folder, progress.step)
         partial = partial_folder(folder)
-        try:
+        # The other ranks wait inside DeepSpeed, so there is no telling them of a failure: they notice this one's exit.
+        with writing(folder):
             trainer.engine.save_checkpoint(str(partial), TAG, client_state={}, save_latest=False)
-        except (OSError, RuntimeError) as error:
-            # The other ranks wait inside DeepSpeed, so there is no telling them: they notice this one's exit.
-            if not isinstance(error, OSError) and "inline_container" not in str(error):  # torch.save's writer
-                raise
-            remove_partial_folders(self.folder)
-            raise ClinmlmError(
-                f"{folder}: could not be written, as on a full disk; make room, and the same command resumes from "
-                "the checkpoint before"
-            ) from None
         with self.cluster.together():
             for path in (partial / TAG).iterdir() if self.cluster.local_rank == 0 else ():
                 sync(path)  # each node flushes its own cache
@@ -98,8 +99,7 @@ class Checkpoints:
     def _last_whole(self, stage: int) -> Saved | None:
         folders = whole_folders(self.folder)
         for index, folder in reversed(list(enumerate(folders))):
-            record = read_versioned(folder / RECORD, FORMAT_VERSION) if (folder / RECORD).exists() else None
-            if record and record["files"] == _sizes(folder):
+            if record := _record_if_whole(folder):
                 for damaged in folders[index + 1 :]:
                     self.cluster.say(f"{damaged} has missing or cut files, so it is set aside")
                     discard(aside := damaged.with_name(f"damaged_{damaged.name}"))
@@ -121,8 +121,37 @@ class Checkpoints:
             strict=True,
             inject_missing_state=True,
         )
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        quiet = contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO())
+        with writing(self.converted), _running_no_code(folder), quiet[0], quiet[1]:
             ds_to_universal.main(options)
+
+
+@contextlib.contextmanager
+def _running_no_code(folder: Path) -> Iterator[None]:
+    """DeepSpeed unpickles freely, so anyone who can write to the shared disk could run code as this user."""
+    from deepspeed.runtime.fp16.loss_scaler import DynamicLossScaler, LossScaler
+    from deepspeed.runtime.zero.config import ZeroStageEnum
+    from deepspeed.utils.tensor_fragment import fragment_address
+
+    os.environ[_WEIGHTS_ONLY] = "1"
+    try:
+        with torch.serialization.safe_globals([DynamicLossScaler, LossScaler, ZeroStageEnum, fragment_address]):
+            yield
+    except pickle.UnpicklingError:
+        raise ClinmlmError(
+            f"{folder}: is damaged, or holds more than tensors; remove it to use the one before"
+        ) from None
+    finally:
+        del os.environ[_WEIGHTS_ONLY]
+
+
+def _record_if_whole(folder: Path) -> dict[str, Any] | None:
+    try:
+        read_json(folder / RECORD)
+    except (FileNotFoundError, ClinmlmError):
+        return None
+    record = read_versioned(folder / RECORD, FORMAT_VERSION)  # one from a later release is not damaged
+    return record if record["files"] == _sizes(folder) else None
 
 
 def _sizes(folder: Path) -> dict[str, int]:

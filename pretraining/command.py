@@ -27,12 +27,16 @@ def pretrain(settings: PretrainSettings, cluster: Cluster, stop: StopRequest) ->
             return f"The run has already finished. The model is in {folder.final}", 0
         if job.heldout is None:
             cluster.say(f"{settings.corpus} holds nothing out, so there will be no held-out loss")
+        if settings.warmup_steps >= job.steps:
+            cluster.say(f"the run ends within its {settings.warmup_steps:,} --warmup_steps, before the rate peaks")
         with contextlib.closing(Run(job, folder)) as run:
             number = run.train(stop)
     step = run.progress.step
+    if skipped := run.progress.skipped_steps:
+        cluster.say(f"{skipped:,} of {step:,} updates were skipped, since their gradients were not finite")
     if number:
         # Not 0, so that a scheduler, or the next command of a script, does not take the run for finished.
-        return f"Saved at step {step} on {signal.strsignal(number)}. The same command resumes the run.", 128 + number
+        return f"Saved at step {step} on {signal.Signals(number).name}. The same command resumes the run.", 128 + number
     if step < job.steps:
         return f"Saved at step {step}. The same command without --stop_after resumes the run.", 0
     return f"Finished {step} steps. The model is in {folder.final}", 0

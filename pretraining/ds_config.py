@@ -1,7 +1,9 @@
 """The user's DeepSpeed config: checked against the flags, with its "auto" values filled in."""
 
+import contextlib
 import copy
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from clinmlm import ds_configs
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_json
 from clinmlm.core.settings import unknown_setting
-from clinmlm.pretraining.settings import DEFAULT_BATCH_SIZE, PretrainSettings
+from clinmlm.pretraining.settings import DEFAULT_BATCH_SIZE, MOST_BLOCKS, PretrainSettings
 
 AUTO = "auto"
 BATCH, MICRO_BATCH, ACCUMULATION = "train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"
@@ -23,7 +25,9 @@ _KEYS = [
     *["steps_per_print", "wall_clock_breakdown", "memory_breakdown", "timers", "comms_logger", "dump_state"],
     *["zero_allow_untested_optimizer", "zero_force_ds_cpu_optimizer"],
 ]
-_SECTIONS = ("optimizer", "zero_optimization", "bf16", "fp16", "torch_autocast")
+_AUTOCAST_KEYS = ["enabled", "dtype", "lower_precision_safe_modules"]
+_PRECISIONS = ("torch_autocast", "bf16", "fp16")
+_SECTIONS = ("optimizer", "zero_optimization", *_PRECISIONS)
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,7 @@ class DeepSpeedFile:
         self.settings, self.ranks = settings, ranks
         self.path = _find(settings.ds_config)
         self.values = self._read()
-        self.zero = self.values.get("zero_optimization", {})
-        self.stage: int = self.zero.get("stage", 0)
+        self.stage, self.offload = self._read_zero()
         self.precision = self._choose_precision(device)
         self.clip_norm = self._number("gradient_clipping", 1.0)
         self.batch_size, self.micro_batch_size = self._batch_sizes()
@@ -56,7 +59,7 @@ class DeepSpeedFile:
         """What decides the updates or the shape of a checkpoint, and so cannot change when a run resumes."""
         return {
             "ZeRO stage": self.stage,
-            "optimizer offload": self.zero.get("offload_optimizer", {}).get("device", "none"),
+            "optimizer offload": self.offload,
             "weight precision": "fp32" if self.precision == "torch_autocast" else self.precision,
             "gradient_clipping": self.clip_norm,
         }
@@ -68,7 +71,7 @@ class DeepSpeedFile:
 
     def for_engine(self, layout: Layout, universal: bool) -> dict[str, Any]:
         config = copy.deepcopy({key: value for key, value in self.values.items() if key not in (BATCH, "optimizer")})
-        for name in ("bf16", "fp16", "torch_autocast"):
+        for name in _PRECISIONS:
             config[name] = {**config.get(name, {}), "enabled": name == self.precision}
         config["torch_autocast"]["dtype"] = "bfloat16"
         config["bf16"]["check_grad_overflow"] = True  # off, it lets a non-finite gradient reach the weights
@@ -87,12 +90,28 @@ class DeepSpeedFile:
             raise self._fault(f"the config, and its {', '.join(_SECTIONS)}, must be JSON objects; mend it")
         for key in values.keys() - _KEYS:
             raise unknown_setting(key, _KEYS, str(self.path))
+        for key in values.get("torch_autocast", {}).keys() - _AUTOCAST_KEYS:
+            raise unknown_setting(key, _AUTOCAST_KEYS, f"{self.path}, torch_autocast")
         if "scheduler" in values:
             raise self._fault("remove `scheduler`; --learning_rate, --warmup_steps and --steps set the schedule")
         return _without_auto(values)
 
+    def _read_zero(self) -> tuple[int, str]:
+        """The stage and where the optimizer is offloaded, as DeepSpeed understands them: it takes older names too."""
+        from deepspeed.runtime.zero.config import get_zero_config
+
+        with self._deepspeed_refusals():
+            zero = get_zero_config(copy.deepcopy(self.values))
+        devices = [part.device if part else "none" for part in (zero.offload_optimizer, zero.offload_param)]
+        if "nvme" in devices:
+            raise self._fault("offload to NVMe needs a compiler; offload to `cpu`")
+        return int(zero.stage), "cpu" if devices[0] == "cpu" else "none"
+
     def _choose_precision(self, device: torch.device) -> str:
-        wishes = {name: self.values.get(name, {}).get("enabled", False) for name in ("torch_autocast", "bf16", "fp16")}
+        wishes = {name: self.values.get(name, {}).get("enabled", False) for name in _PRECISIONS}
+        for name, wish in wishes.items():
+            if wish not in (True, False, AUTO):
+                raise self._fault(f'{name}.enabled is {wish!r}; give true or false, without quotes, or "auto"')
         chosen = [name for name, wish in wishes.items() if wish and wish != AUTO]
         if len(chosen) > 1:
             raise self._fault(f"{' and '.join(chosen)} are both enabled; keep one")
@@ -122,12 +141,15 @@ class DeepSpeedFile:
 
     def _check_optimizer(self) -> None:
         optimizer = self.values.get("optimizer", {})
-        if optimizer.get("type", "AdamW") != "AdamW":
+        params = optimizer.get("params", {})
+        if str(optimizer.get("type", "AdamW")).lower() != "adamw" or not isinstance(params, dict):
             raise self._fault("the optimizer is always AdamW; remove `optimizer`")
         flags = {"lr": "learning_rate", "eps": "adam_epsilon", "weight_decay": "weight_decay"}
-        for key, value in optimizer.get("params", {}).items():
+        for key, value in params.items():
             if key == "betas":
-                for flag, beta in zip(["adam_beta1", "adam_beta2"], value, strict=False):
+                if not isinstance(value, list) or len(value) != 2:
+                    raise self._fault(f'optimizer.params.betas is {value!r}; give two numbers, or "auto"')
+                for flag, beta in zip(["adam_beta1", "adam_beta2"], value, strict=True):
                     self._agree("optimizer.params.betas", flag, beta)
             elif key in flags:
                 self._agree(f"optimizer.params.{key}", flags[key], value)
@@ -136,17 +158,22 @@ class DeepSpeedFile:
 
     def _check_with_deepspeed(self) -> None:
         from deepspeed.runtime.config import DeepSpeedConfig
+
+        with self._deepspeed_refusals():
+            DeepSpeedConfig(self.for_engine(self.layout(1), universal=False))
+
+    @contextlib.contextmanager
+    def _deepspeed_refusals(self) -> Iterator[None]:
         from pydantic import ValidationError
 
         try:
-            DeepSpeedConfig(self.for_engine(self.layout(1), universal=False))
+            yield
         except ValidationError as error:
             first = error.errors()[0]
             raise self._fault(f"{'.'.join(map(str, first['loc']))}: {first['msg']}; mend or remove it") from None
-        except (AssertionError, ValueError) as error:
-            raise self._fault(f"DeepSpeed refuses it ({str(error).splitlines()[0]}); mend it") from None
-        if any(self.zero.get(key, {}).get("device") == "nvme" for key in ("offload_optimizer", "offload_param")):
-            raise self._fault("offload to NVMe needs a compiler; offload to `cpu`")
+        except (AssertionError, AttributeError, TypeError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise self._fault(f"DeepSpeed refuses it ({cause}); mend it") from None
 
     def _agree(self, key: str, flag: str, value: Any) -> Any:
         given = getattr(self.settings, flag)
@@ -156,13 +183,13 @@ class DeepSpeedFile:
 
     def _count(self, key: str) -> int | None:
         value = self.values.get(key)
-        if value is not None and (not isinstance(value, int) or value < 1):
-            raise self._fault(f'{key} is {value!r}; give a whole number above 0, or "auto"')
+        if value is not None and (type(value) is not int or not 1 <= value <= MOST_BLOCKS):
+            raise self._fault(f'{key} is {value!r}; give a whole number from 1 to {MOST_BLOCKS}, or "auto"')
         return value
 
     def _number(self, key: str, default: float) -> float:
         value = self.values.get(key, default)
-        if not isinstance(value, int | float) or value < 0:
+        if type(value) not in (int, float) or not 0 <= value < math.inf:
             raise self._fault(f'{key} is {value!r}; give a number of 0 or more, or "auto"')
         return float(value)
 

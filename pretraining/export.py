@@ -4,13 +4,11 @@ from pathlib import Path
 
 import torch
 from deepspeed.utils import safe_get_full_fp32_param
-from safetensors import SafetensorError
 from transformers import AutoModelForMaskedLM
 
-from clinmlm.core.errors import ClinmlmError
 from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.model.loading import StartingModel
-from clinmlm.pretraining.run_folder import partial_folder, publish, remove_partial_folders
+from clinmlm.pretraining.run_folder import partial_folder, publish, remove_partial_folders, writing
 
 
 @torch.no_grad()
@@ -27,9 +25,7 @@ def export(start: StartingModel, folder: Path, cluster: Cluster) -> None:
             for name, parameter in model.named_parameters():
                 parameter.copy_(weights[name])
             remove_partial_folders(folder.parent)
-            try:
+            with writing(folder):
                 model.save_pretrained(partial_folder(folder))
-            except SafetensorError:
-                raise ClinmlmError(f"{folder}: could not be written; make room and run the same command") from None
-            start.tokenizer.save_pretrained(partial_folder(folder))
+                start.tokenizer.save_pretrained(partial_folder(folder))
             publish(folder)

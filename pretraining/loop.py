@@ -52,6 +52,7 @@ class Run:
         settings, progress, steps = self.settings, self.progress, self.job.steps
         end = min(steps, settings.stop_after or steps)
         batches = load_batches(self.job.train, self.trainer.slots, range(progress.step, end), settings.loader_workers)
+        stop.training_begins()
         if progress.step == 0:
             self.evaluate()
             self.export_along_the_way()
@@ -69,7 +70,7 @@ class Run:
                 if step % settings.save_every == 0 or step == end or update.signal:
                     self.save()
                 if update.signal and step < steps:
-                    return update.signal
+                    return max(self.cluster.gather(stop.signal))  # the ranks may have had different ones
         if progress.step == steps:
             export(self.job.start, self.folder.final, self.cluster)
         return 0
@@ -97,8 +98,9 @@ class Run:
 
     def save(self) -> None:
         self._check_skips()
-        if self.log:
-            self.progress.metrics_bytes = self.log.sync()
+        with self.cluster.together():
+            if self.log:
+                self.progress.metrics_bytes = self.log.sync()
         self.checkpoints.save(self.trainer, self.progress)
 
     def close(self) -> None:
@@ -111,7 +113,7 @@ class Run:
         if skipped - progress.skipped_steps < progress.step - self.last_checked:
             self.last_applied = progress.step
         progress.skipped_steps, self.last_checked = skipped, progress.step
-        if progress.step - self.last_applied >= MOST_SKIPS_IN_A_ROW:
+        if progress.step - self.last_applied >= min(MOST_SKIPS_IN_A_ROW, self.job.steps):
             raise self.cluster.fault(
                 f"{self.folder.path}: no gradient has been finite since step {self.last_applied}, so no update was "
                 "made; check the model's weights, or start a run with a lower --learning_rate or with bf16"

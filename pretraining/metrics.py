@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from clinmlm.core.files import naming, sync
 from clinmlm.pretraining.checkpoints import Progress
 from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.data.batch import Batch
@@ -81,29 +84,38 @@ class Log:
     """Rank 0's. A resumed run drops what was logged after its checkpoint, so each step stands once."""
 
     def __init__(self, run: RunFolder, progress: Progress, steps: int) -> None:
-        self.file = run.metrics.open("ab", buffering=0)
-        self.file.truncate(min(progress.metrics_bytes, run.metrics.stat().st_size))
-        self.board = SummaryWriter(str(run.tensorboard), purge_step=progress.step + 1 if progress.step else 0)
+        self.lines, self.events = run.metrics, run.tensorboard / f"events.out.tfevents.{time.time():.6f}"
+        self.lines.touch()
+        os.truncate(self.lines, min(progress.metrics_bytes, self.lines.stat().st_size))
+        run.tensorboard.mkdir(exist_ok=True)
+        self._add_event(file_version="brain.Event:2")
+        self._add_event(step=progress.step + bool(progress.step), session_log=SessionLog(status=SessionLog.START))
         seconds = 0.2 if sys.stderr.isatty() else 30  # a job's log file keeps every redraw
         self.bar = tqdm(desc="pretrain", initial=progress.step, total=steps, unit="step", mininterval=seconds)
 
     def write(self, step: int, values: dict[str, Any]) -> None:
-        self.file.write(json.dumps({"step": step, **values}).encode() + b"\n")
-        for name, value in values.items():
-            for suffix, number in value.items() if isinstance(value, dict) else [("", value)]:
-                if number is not None:
-                    self.board.add_scalar(f"{name}/{suffix}".rstrip("/"), number, step)
+        with naming(self.lines), self.lines.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"step": step, **values}) + "\n")
+        scalars = [
+            Summary.Value(tag=f"{name}/{suffix}".rstrip("/"), simple_value=number)
+            for name, value in values.items()
+            for suffix, number in (value.items() if isinstance(value, dict) else [("", value)])
+            if number is not None
+        ]
+        self._add_event(step=step, summary=Summary(value=scalars))
         if values.get("loss") is not None:
             self.bar.set_postfix_str(f"loss {values['loss']:.3f}, {values['tokens_per_second']:,.0f} tokens/s", False)
         self.bar.update(step - self.bar.n)
 
     def sync(self) -> int:
         """Forces the lines so far to disk, and returns their length."""
-        self.board.flush()
-        os.fsync(self.file.fileno())
-        return os.fstat(self.file.fileno()).st_size
+        sync(self.lines)
+        return self.lines.stat().st_size
 
     def close(self) -> None:
         self.bar.close()
-        self.board.close()
-        self.file.close()
+
+    def _add_event(self, **fields: Any) -> None:
+        # Not SummaryWriter, whose thread holds events back from a kill, and dies in a traceback on a full disk.
+        with naming(self.events), self.events.open("ab") as file:
+            RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import torch
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned, sync, write_json, write_whole
-from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.cluster.group import Cluster, is_lost_contact
 
 FORMAT_VERSION = 1
 LOCK_SECONDS = 10  # the ranks of a job that was just stopped may still be saving
@@ -55,7 +56,9 @@ class RunFolder:
                     raise ClinmlmError(f"{self.path}: holds {path.name} but no run of clinmlm; give another --output")
         elif self.final.exists() or whole_folders(self.checkpoints) or whole_folders(self.exports):
             stored = read_versioned(self.record, FORMAT_VERSION)["fixed"]
-            changes = [f"{name} was {old}, now {fixed[name]}" for name, old in stored.items() if fixed[name] != old]
+            changes = [
+                f"{name} was {stored[name]}, now {new}" for name, new in fixed.items() if stored.get(name, new) != new
+            ]
             if changes:
                 raise ClinmlmError(f"{self.path}: {'; '.join(changes)}; change it back, or give another --output")
 
@@ -81,6 +84,21 @@ def whole_folders(parent: Path) -> list[Path]:
 
 def partial_folder(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.partial")
+
+
+@contextlib.contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """For other libraries' writers, which each report a full disk in their own way. Frees what they had written."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ClinmlmError | torch.OutOfMemoryError) or is_lost_contact(error):
+            raise
+        remove_partial_folders(folder.parent)
+        cause = str(error).partition("\n")[0][-120:]
+        raise ClinmlmError(
+            f"{folder}: could not be written ({cause}); if the disk is full, make room, and the same command resumes"
+        ) from None
 
 
 def publish(folder: Path) -> None:

@@ -11,6 +11,7 @@ from clinmlm.core.errors import ClinmlmError
 RECIPES = Path(__file__).parent / "recipes"
 DEFAULT_BATCH_SIZE = 256
 DEFAULT_STEPS = 200_000
+MOST_BLOCKS = 65_536  # in a batch
 
 # These leave the batches and the updates as they are, so they may change when a run resumes.
 # The corpus is compared by its checksums, and the DeepSpeed config by what it holds.
@@ -28,7 +29,7 @@ _LEAST = {
 _MOST = {
     "seed": 2**63 - 1,
     "loader_workers": 64,
-    **dict.fromkeys(["batch_size", "eval_blocks"], 65_536),
+    **dict.fromkeys(["batch_size", "eval_blocks"], MOST_BLOCKS),
     **dict.fromkeys(["entity_rate", "other_rate", "mask_rate"], 1),
     **dict.fromkeys(["dropout", "adam_beta1", "adam_beta2"], 0.999999),
 }
@@ -129,6 +130,8 @@ class PretrainSettings:
             if value is not None and not (least <= value <= most and math.isfinite(value)):
                 limits = f"from {least} to {most}" if name in _MOST else f"of {least} or more"
                 raise ClinmlmError(f"--{name} is {value}; give a value {limits}")
+        if self.epochs == 0:
+            raise ClinmlmError("--epochs is 0; give a value above 0")
         by_entity = self.masking == "entity" or self.matched_rate
         if not (self.entity_rate + self.other_rate if by_entity else self.mask_rate):
             flags = "--entity_rate or --other_rate" if by_entity else "--mask_rate"

@@ -6,7 +6,7 @@ from clinmlm.pretraining.settings import RECIPES, PretrainSettings
 def run(argv: list[str]) -> None:
     settings = parse_settings(PretrainSettings, argv, "pretrain", RECIPES)
     stop = StopRequest()
-    stop.listen()  # before the slow imports, in which a signal would be fatal
+    stop.listen()  # before the slow imports, in which the launcher may die
 
     from clinmlm.pretraining.cluster.group import explain_failures, join_cluster, leave_cluster
 

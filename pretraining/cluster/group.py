@@ -73,8 +73,12 @@ def join_cluster(timeout_seconds: int) -> Cluster:
         int(os.environ.setdefault(name, default))
         for name, default in [("RANK", "0"), ("WORLD_SIZE", "1"), ("LOCAL_RANK", "0")]
     )
+    if size > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
+        raise ClinmlmError(f"WORLD_SIZE is {size}, but MASTER_ADDR or MASTER_PORT is not set; set both, or unset it")
     deepspeed = _import_deepspeed()
     if deepspeed.get_accelerator().device_name() == "cuda":
+        if local_rank >= (gpus := torch.cuda.device_count()):
+            raise ClinmlmError(f"local rank {local_rank} on {socket.gethostname()} sees {gpus} GPUs; start fewer ranks")
         device, backend = torch.device("cuda", local_rank), "nccl"
         torch.cuda.set_device(device)
     else:
@@ -86,8 +90,8 @@ def join_cluster(timeout_seconds: int) -> Cluster:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
         store = dist.HashStore() if size == 1 else None
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
-    # Left on, this C++ extension is compiled at every first start, and training has no use for it.
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # Otherwise DeepSpeed probes the compilers, and builds a C++ extension that training has no use for.
+    deepspeed.ops.__compatible_ops__ = {"deepspeed_shm_comm": False}
     deepspeed.init_distributed(backend, auto_mpi_discovery=False, verbose=False, timeout=timeout)
     return Cluster(rank, size, local_rank, device, dist.new_group(backend="gloo", timeout=timeout))
 
@@ -95,6 +99,10 @@ def join_cluster(timeout_seconds: int) -> Cluster:
 def leave_cluster(cluster: Cluster) -> None:
     cluster.gather(None)  # a launcher ends every rank as soon as one exits with a status
     dist.destroy_process_group()
+
+
+def is_lost_contact(error: Exception) -> bool:
+    return isinstance(error, dist.DistError) or (isinstance(error, RuntimeError) and "gloo" in str(error).lower())
 
 
 @contextlib.contextmanager
@@ -105,8 +113,11 @@ def explain_failures(timeout_seconds: int) -> Iterator[None]:
         fix = "lower --micro_batch_size, add --activation_checkpointing or use a higher ZeRO stage"
         raise ClinmlmError(f"the GPU is out of memory; {fix}") from None
     except RuntimeError as error:
-        if not isinstance(error, dist.DistError) and "gloo" not in str(error):
+        if not is_lost_contact(error):
             raise
+        if "EADDRINUSE" in str(error):
+            port = f"port {os.environ['MASTER_PORT']} on {socket.gethostname()}"
+            raise ClinmlmError(f"{port} is in use, perhaps by another job; give another --master_port") from None
         raise ClinmlmError(
             f"rank {os.environ['RANK']} on {socket.gethostname()} lost contact with the other ranks: one died, or was "
             f"silent for {timeout_seconds} s ({str(error).splitlines()[0][-120:]}); the same command resumes the run"

@@ -4,58 +4,67 @@ import os
 import signal
 import threading
 import time
+from itertools import takewhile
 from types import FrameType
 
 import psutil
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 ORPHAN_SECONDS = 120  # to save in, once the launcher is gone
-_LAUNCHERS = (
-    "deepspeed",
-    "deepspeed.launcher.launch",
-    "deepspeed.launcher.runner",
-    "torchrun",
-    "torch.distributed.run",
-)
+_NODE_LAUNCHER = "deepspeed.launcher.launch"  # what `deepspeed` starts on each node
+_LAUNCHERS = {"deepspeed", "deepspeed.launcher.runner", _NODE_LAUNCHER, "torchrun", "torch.distributed.run"}
 
 
 class StopRequest:
     """A handler only notes the signal. The ranks compare notes every step, so they all stop at the same one."""
 
     def __init__(self) -> None:
-        self.signal = 0
+        self.signal, self.listening = 0, False
 
     def listen(self) -> None:
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._note)
+        """Until training begins there is nothing to save, so a signal ends the process at once, wherever it waits."""
+        self.listening = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         if launchers := _launchers():
-            threading.Thread(target=self._watch, args=[launchers], daemon=True).start()
+            threading.Thread(target=_watch, args=[launchers], daemon=True).start()
+
+    def training_begins(self) -> None:
+        for number in STOP_SIGNALS if self.listening else ():
+            signal.signal(number, self._note)
 
     def _note(self, number: int, _frame: FrameType | None) -> None:
-        if number == self.signal == signal.SIGINT:
-            raise KeyboardInterrupt
-        self.signal = number
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)  # a second Ctrl-C does not wait
+        self.signal = self.signal or number
 
-    def _watch(self, launchers: list[psutil.Process]) -> None:
-        """A signal to `deepspeed` ends it alone, and would leave its ranks training on."""
-        while all(map(_is_alive, launchers)):
-            time.sleep(0.2)
-        self.signal = self.signal or signal.SIGTERM
-        time.sleep(ORPHAN_SECONDS)
-        os._exit(1)
+
+def _watch(launchers: list[psutil.Process]) -> None:
+    """A signal to `deepspeed` ends it alone, and would leave its ranks training on."""
+    while all(map(_is_alive, launchers)) and not _lost_its_parent(launchers[-1]):
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)
 
 
 def _launchers() -> list[psutil.Process]:
     """Not just any parent: a run under nohup must outlive its shell."""
-    found = []
-    for parent in psutil.Process().parents()[:2]:
-        try:
-            if not any(word.rpartition("/")[2] in _LAUNCHERS for word in parent.cmdline()[:4]):
-                break
-        except psutil.Error:
-            break
-        found.append(parent)
-    return found
+    return list(takewhile(lambda parent: _programs(parent) & _LAUNCHERS, psutil.Process().parents()[:2]))
+
+
+def _programs(process: psutil.Process) -> set[str]:
+    try:
+        return {word.rpartition("/")[2] for word in process.cmdline()[:4]}
+    except psutil.Error:
+        return set()
+
+
+def _lost_its_parent(launcher: psutil.Process) -> bool:
+    """`deepspeed` may be stopped before there are ranks to see it go. Its child then starts them all the same."""
+    try:
+        return launcher.ppid() == 1 and _NODE_LAUNCHER in _programs(launcher)
+    except psutil.NoSuchProcess:
+        return True
 
 
 def _is_alive(process: psutil.Process) -> bool:

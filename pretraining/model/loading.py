@@ -30,7 +30,9 @@ def load_starting_model(settings: PretrainSettings, corpus: Corpus, say: Callabl
     config = load_pretrained(AutoConfig, settings.model)
     if type(config) not in AutoModelForMaskedLM._model_mapping or getattr(config, "is_decoder", False):
         raise ClinmlmError(f"{settings.model}: a {config.model_type} is no masked language model; give an encoder")
-    own_dropout = {name: rate for name, rate in config.to_dict().items() if "dropout" in name and rate is not None}
+    own_dropout = {
+        name: rate for name, rate in config.to_dict().items() if "dropout" in name and type(rate) in (int, float)
+    }
     if settings.dropout is not None:
         config.update(dict.fromkeys(own_dropout, settings.dropout))
     torch.manual_seed(settings.seed)
@@ -43,6 +45,8 @@ def load_starting_model(settings: PretrainSettings, corpus: Corpus, say: Callabl
     longest = model.config.max_position_embeddings - first_position(model)
     if settings.block_size > longest:
         raise ClinmlmError(f"--block_size is {settings.block_size}, but {settings.model} takes {longest}; lower it")
+    if settings.activation_checkpointing and not model.supports_gradient_checkpointing:
+        raise ClinmlmError(f"--activation_checkpointing: a {config.model_type} model does not support it; leave it out")
     export_config = copy.deepcopy(model.config)
     export_config.update(own_dropout)
     return StartingModel(model.train(), tokenizer, export_config)
@@ -54,6 +58,8 @@ def _load_weights(name: str, config: PretrainedConfig, say: Callable[[str], None
     missing = sorted(report["missing_keys"])
     if lost := [key for key in missing if key.startswith(f"{model.base_model_prefix}.")]:
         raise ClinmlmError(f"{name}: lacks {len(lost)} encoder weights, such as {lost[0]}; copy the model again")
+    if broken := [key for key, weight in model.named_parameters() if not weight.isfinite().all()]:
+        raise ClinmlmError(f"{name}: {broken[0]} holds NaN or infinity; start from an earlier copy of the model")
     if missing:
         say(f"{name} has no masked-LM head, so the head starts from fresh weights")
     return model

@@ -17,7 +17,9 @@ class PaddedEncoder(nn.Module):
         super().__init__()
         self.model, self.masked_head = model, masked_head
         if recompute:
-            model.gradient_checkpointing_enable({"use_reentrant": True})
+            # transformers is renaming the method, and warns of the old name.
+            enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+            enable({"use_reentrant": True})
 
     def forward(self, batch: Tensors) -> tuple[Tensor, Tensor]:
         rows = batch.token_rows
