@@ -52,6 +52,15 @@ class Loss:
         return functional.cross_entropy(logits, targets, weights, ignore_index=_UNKNOWN, reduction="sum")
 
 
+def start_at_label_rates(classifier: Classifier, train: Sequence[Instance]) -> None:
+    """Most labels are rare. From a bias of zero, a short training is spent on learning only that."""
+    counts = count_targets(train)
+    rates = torch.tensor([counts[label] / (len(train) + 1) for label in classifier.labels])
+    *_, last = (layer for layer in classifier.module.modules() if isinstance(layer, torch.nn.Linear))
+    if last.bias is not None:
+        last.bias.data.copy_(rates.logit())
+
+
 def length_grouped_batches(lengths: np.ndarray, batch_size: int, random: np.random.Generator) -> list[np.ndarray]:
     """Every instance once, in random batches of like lengths, each sorted by length."""
     order = random.permutation(len(lengths))
@@ -85,6 +94,8 @@ def fit(
     """Gives all epochs and the best, whose weights the model is left with. None: the first epoch diverged."""
     module = classifier.module
     loss_of = Loss(classifier, train, settings.class_weights == "balanced")
+    if classifier.task.head == "multilabel" and settings.class_weights == "none":
+        start_at_label_rates(classifier, train)
     lengths = np.array([instance.length for instance in train])
     steps_per_epoch = math.ceil(len(train) / batch_size)
     # The same divisor for every batch: its own size would give words of short sentences more weight.

@@ -1,0 +1,65 @@
+import functools
+import json
+import shutil
+
+import pytest
+
+from tests.finetuning.made_up import clinmlm, finetune_made_up, save_encoder
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("models") / "encoder")
+
+
+@pytest.fixture(scope="session")
+def finetuned(tmp_path_factory, encoder_folder):
+    """finetuned(task) is the made-up corpus, the output folder and the results. Tests must not change them."""
+
+    @functools.cache
+    def run(task):
+        folder = tmp_path_factory.mktemp(task)
+        data, results = finetune_made_up(task, folder, encoder_folder, devices="cpu")
+        return data, folder / "out", results
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def open_corpus(shared_data, tmp_path_factory):
+    """An open corpus in its upstream layout."""
+
+    @functools.cache
+    def find(name):
+        if name == "e3c":
+            folder = shutil.copytree(
+                shared_data("e3c/e3c_english_layer1.tar.xz"), tmp_path_factory.mktemp("e3c") / name
+            )
+            shutil.copyfile(shared_data("e3c/train_test_split.txt"), folder / "train_test_split.txt")
+            return folder
+        archives = {"maccrobat": "maccrobat2020", "meddocan": "meddocan", "codiesp": "codiesp"}
+        return shared_data(f"{name}/{archives[name]}.tar.xz" if name in archives else name)
+
+    return find
+
+
+@pytest.fixture
+def printed(capsys):
+    """What a command prints to stdout."""
+
+    def run(command, **flags):
+        capsys.readouterr()
+        clinmlm(command, **flags)
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def predict(printed):
+    return lambda **flags: list(map(json.loads, printed("predict", **flags).splitlines()))
+
+
+@pytest.fixture
+def score(printed):
+    return lambda **flags: json.loads(printed("score", json=True, **flags))

@@ -1,0 +1,211 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from clinmlm.finetuning import FinetuneSettings, finetune, runner
+from tests.finetuning.made_up import CORPORA, QUICK, arguments, brat, clinmlm, labelled_table, save_encoder, thyme
+from tests.helpers import ROOT, TINY_BERT, run_clinmlm
+
+
+@pytest.fixture
+def flags(encoder_folder, tmp_path):
+    paths = {"data": labelled_table(tmp_path / "data"), "model": encoder_folder, "output": tmp_path / "out"}
+    return QUICK | paths | {"task": "classification", "epochs": 2, "devices": "cpu"}
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """The cells that have been trained and tested."""
+    done = {"train": [], "test": []}
+    for name in done:
+
+        def noted(self, cells, name=name, real=getattr(runner.Runner, name)):  # noqa: B008
+            done[name].append(cells)
+            real(self, cells)
+
+        monkeypatch.setattr(runner.Runner, name, noted)
+    return done
+
+
+def results_of(flags, **changes):
+    clinmlm("finetune", **flags | changes)
+    return json.loads(((flags | changes)["output"] / "results.json").read_text())
+
+
+def lines_of(path):
+    return list(map(json.loads, path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("task", CORPORA)
+def test_every_task_learns_and_its_predictions_score_alike_alone(task, finetuned, score):
+    _, output, results = finetuned(task)
+    [run] = results["runs"]
+    [test] = run["tests"].values()
+    assert (results["version"], results["task"], run["seed"]) == (1, task, 42)
+    assert run["test"] == test["score"] > 0.9 and run["dev"] > 0.9 and run["majority"] < 0.6
+    assert (test["ceiling"], test["unreachable"]) == (1, 0)
+    assert score(predictions=output / test["predictions"])["scores"] == test["scores"]
+    records = [path for path in output.rglob("*.*") if path.is_file() and path.parent.name != "model"]
+    assert not [path for path in records if "monday" in path.read_text()]
+
+
+def test_the_setting_is_chosen_on_dev_and_test_is_scored_once(flags, work):
+    results = results_of(flags, learning_rate=[1e-6, 5e-3], batch_size=[8, 64], seeds=[1, 2])
+    devs = {}
+    for cell in results["cells"]:
+        devs.setdefault((cell["learning_rate"], cell["batch_size"]), []).append(cell["dev"])
+    best = max(devs, key=lambda setting: fmean(devs[setting]))
+    assert best[0] == 5e-3 and len(work["train"]) == 8
+    assert work["test"] == [[(*best, 1, None)], [(*best, 2, None)]]
+    assert [run["dev"] for run in results["runs"]] == devs[best]
+    kept = {path.relative_to(flags["output"]).as_posix() for path in flags["output"].glob("cells/*/model")}
+    assert kept == {run["models"][0] for run in results["runs"]}
+
+
+def test_test_labels_change_nothing_but_the_test_score(flags, tmp_path):
+    results = []
+    for name, wrong in [("right", "had"), ("wrong", "denies")]:
+        labelled_table(tmp_path / name).rename(tmp_path / name / "train.csv")
+        (tmp_path / name / "test.csv").write_text(f"text,label\nHe had rash on friday.,{wrong}\n")
+        results.append(results_of(flags, data=tmp_path / name, output=tmp_path / f"{name}.out", epochs=5))
+    right, wrong = (each["runs"][0] for each in results)
+    assert results[0]["cells"] == results[1]["cells"]
+    assert (right["test"], wrong["test"]) == (1, 0)
+    assert right["tests"]["right"]["fingerprint"] != wrong["tests"]["wrong"]["fingerprint"]
+
+
+def test_a_rerun_does_only_what_is_new(flags, work, tmp_path):
+    first = results_of(flags, seeds=[1])
+    assert results_of(flags, seeds=[1]) == first
+    assert (len(work["train"]), len(work["test"])) == (1, 1)
+    assert results_of(flags, seeds=[1, 2])["runs"][0] == first["runs"][0]
+    assert (len(work["train"]), len(work["test"])) == (2, 2)
+    other = labelled_table(tmp_path / "brain", seed=1).rename(tmp_path / "brain.csv")
+    run = results_of(flags, seeds=[1, 2], test_data=other)["runs"][0]
+    assert (len(work["train"]), run["test"], run["tests"]["brain.csv"]["texts"]) == (2, first["runs"][0]["test"], 240)
+
+
+def test_a_setting_that_lost_and_then_wins_is_trained_again(flags):
+    results_of(flags, learning_rate=[1e-6, 5e-3])
+    [run] = results_of(flags, learning_rate=[1e-6])["runs"]
+    assert "1e-06" in run["models"][0] and (flags["output"] / run["models"][0]).is_dir()
+
+
+def test_an_interrupted_grid_ends_as_an_unbroken_one(flags, tmp_path, monkeypatch):
+    flags["seeds"] = [1, 2]
+    unbroken = results_of(flags, output=tmp_path / "unbroken")
+
+    def interrupt(path):
+        if "seed2" in str(path):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(runner, "sync", interrupt)
+        results_of(flags)
+    assert not (flags["output"] / "results.json").exists()
+    assert results_of(flags) == unbroken
+
+
+@pytest.mark.parametrize("changed", ["epochs", "data", "model"])
+def test_finished_cells_are_not_reused_for_another_job(changed, flags, tmp_path):
+    flags["model"] = save_encoder(tmp_path / "model")
+    results_of(flags)
+    if changed == "epochs":
+        flags["epochs"] = 3
+    elif changed == "data":
+        flags["data"].write_text(flags["data"].read_text().replace("fever", "cough"))
+    else:
+        save_encoder(tmp_path / "model", "distilbert")
+    with pytest.raises(SystemExit, match=f"holds runs made with another --{changed}; give a new --output"):
+        results_of(flags)
+
+
+def test_folds_test_every_row_once_and_seen_texts_are_counted(flags, capsys):
+    [run] = results_of(flags, folds=3)["runs"]
+    test = run["tests"]["rows.csv"]
+    lines = lines_of(flags["output"] / test["predictions"])
+    assert len({line["id"] for line in lines}) == len(lines) == 240
+    assert (len({line["group"] for line in lines}), len(run["models"])) == (80, 3)
+    assert test["texts_in_train"] > 0
+    assert f"{test['texts_in_train']} of 240 test texts are also in the training set" in capsys.readouterr().err
+
+
+def test_negation_gives_every_pair_for_every_model(flags, tmp_path, printed):
+    data = [thyme(tmp_path / "thyme"), brat(tmp_path / "brat", seed=1)]
+    models = [save_encoder(tmp_path / arm / "final") for arm in ("entity", "random")]
+    table = printed("finetune", **flags | {"task": "negation", "data": data, "model": models, "epochs": 1})
+    found = {path.parent.relative_to(flags["output"]): path for path in flags["output"].rglob("results.json")}
+    assert set(found) == {Path(f"{arm}-final", name) for arm in ("entity", "random") for name in ("thyme", "brat")}
+    runs = {folder: json.loads(path.read_text())["runs"][0] for folder, path in found.items()}
+    for folder, run in runs.items():
+        assert run["test"] == run["tests"]["thyme" if folder.name == "brat" else "brat"]["score"]
+    assert len({run["tests"]["brat"]["fingerprint"] for run in runs.values()}) == 1
+    assert table.count("mean of 2 source-target pairs") == 2
+
+
+def test_truncation_is_counted(finetuned):
+    results = finetuned("doctimerel")[2]
+    test = results["runs"][0]["tests"]["data"]
+    assert test["truncated"] == test["instances"] > 0
+    assert results["cells"][0]["train_truncated"] == results["cells"][0]["train_instances"]
+
+
+def test_a_diverged_run_is_reported_and_loses_the_grid(flags):
+    with pytest.raises(SystemExit, match="the loss was not finite in 1 runs"):
+        results_of(flags, learning_rate=1e30)
+    [run] = json.loads((flags["output"] / "results.json").read_text())["runs"]
+    assert (run["test"], run["failure"]) == (None, "the loss was not finite")
+    assert results_of(flags, learning_rate=[1e30, 5e-3])["chosen"][0]["learning_rate"] == 5e-3
+
+
+def test_workers_and_a_slurm_array_give_the_results_of_one_process(flags, tmp_path):
+    flags["seeds"] = [1, 2, 3]
+    alone = results_of(flags)
+    spread = run_clinmlm(*arguments("finetune", **flags | {"devices": ["cpu", "cpu"], "output": tmp_path / "pool"}))
+    assert spread.stdout.startswith("model ") and len(spread.stdout.splitlines()) == 2
+
+    array = {"SLURM_ARRAY_TASK_MIN": "4", "SLURM_ARRAY_TASK_MAX": "5", "SLURM_ARRAY_TASK_COUNT": "2"}
+    array["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    command = ["bash", ROOT / "launch/finetune.sbatch", *arguments("", **flags | {"output": tmp_path / "array"})[1:]]
+    tasks = [subprocess.Popen(command, env=os.environ | array | {"SLURM_ARRAY_TASK_ID": index}) for index in "45"]
+    assert [task.wait(600) for task in tasks] == [0, 0]
+    for name in ("pool", "array"):
+        assert json.loads((tmp_path / name / "results.json").read_text())["runs"] == alone["runs"]
+
+
+def test_a_part_leaves_the_results_to_the_last(flags, work):
+    clinmlm("finetune", **flags, seeds=[1, 2, 3], part=1, parts=2)
+    assert ([cell.seed for cell in work["train"]], work["test"]) == ([2], [])
+    assert len(results_of(flags, seeds=[1, 2, 3], part=0, parts=2)["runs"]) == len(work["train"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"epochs": 0}, "--epochs is out of range"),
+        ({"seeds": -1}, "--seeds is out of range"),
+        ({"learning_rate": "nan"}, "--learning_rate is out of range"),
+        ({"part": 2, "parts": 2}, "--part is out of range"),
+        ({"devices": "cuda:99"}, "no device cuda:99 here"),
+        ({"precision": "fp16"}, "needs a GPU"),
+        ({"data": "missing"}, "missing: no such file or folder"),
+        ({"model": ROOT / "launch"}, "cannot be loaded"),
+        ({"epoch": 1}, "did you mean --epochs"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_is_written(changes, message, flags):
+    with pytest.raises(SystemExit, match=message):
+        results_of(flags, **changes)
+    assert not flags["output"].exists()
+
+
+def test_bert_tiny_learns_negex_through_the_python_entry_point(open_corpus, tmp_path):
+    data, output = [open_corpus("negex")], tmp_path
+    quick = {"learning_rate": [5e-4], "batch_size": [16], "epochs": 3}
+    [results] = finetune(FinetuneSettings(task="negation", data=data, model=[TINY_BERT], output=output, **quick))
+    assert results["runs"][0]["test"] > 0.7

@@ -1,0 +1,61 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.finetuning.notes import Note
+from clinmlm.finetuning.splits import count_seen_texts, make_splits
+
+
+def patients(sizes, split=None):
+    return [Note(f"{split}{p}-{n}", "", f"{split}{p}", split) for p, size in enumerate(sizes) for n in range(size)]
+
+
+def ids(split):
+    return [sorted(note.id for note in part) for part in split]
+
+
+@given(st.lists(st.integers(1, 30), min_size=10, max_size=40), st.sampled_from([None, 2, 5]), st.integers(0, 9))
+def test_no_patient_is_divided_and_row_order_is_nothing(sizes, folds, seed):
+    notes = patients(sizes)
+    splits = make_splits(notes, "x", folds, seed)
+    for split in splits:
+        assert split.dev and split.test
+        assert sum(map(len, split)) == len(notes)
+        assert sum(len({note.group for note in part}) for part in split) == len(sizes)
+    if folds:
+        assert sorted(note.id for split in splits for note in split.test) == sorted(note.id for note in notes)
+    random.Random(0).shuffle(notes)
+    assert list(map(ids, make_splits(notes, "x", folds, seed))) == list(map(ids, splits))
+
+
+def test_shares_hold_though_patients_differ_in_size():
+    notes = patients([1, 2, 3, 30] * 25)
+    assert list(map(len, make_splits(notes, "x", None, 0)[0])) == pytest.approx([720, 90, 90], abs=15)
+    assert [len(split.test) for split in make_splits(notes, "x", 5, 0)] == pytest.approx([180] * 5, abs=30)
+    assert ids(make_splits(notes, "x", None, 0)[0]) != ids(make_splits(notes, "x", None, 1)[0])
+
+
+def test_given_splits_are_kept():
+    train, dev, test = patients([1] * 20, "train"), patients([1] * 3, "dev"), patients([1] * 4, "test")
+    assert make_splits(train + dev + test, "x", None, 0) == [(train, dev, test)]
+    for held_out in (dev, test):
+        [split] = make_splits(train + held_out, "x", None, 0)
+        assert (len(split.train), len(split.dev), split.test) == (18, 2, held_out)
+
+
+def test_a_patient_in_two_given_splits_is_warned_of(capsys):
+    make_splits([*patients([1] * 5, "train"), Note("", "", "train0", "test"), Note("", "", "", "dev")], "x", None, 0)
+    assert "share 1 patients" in capsys.readouterr().err
+
+
+def test_too_few_patients_are_refused():
+    with pytest.raises(ClinmlmError, match="has 2 patients or documents, and this split needs 3"):
+        make_splits(patients([50, 50]), "x", None, 0)
+
+
+def test_seen_texts_are_counted_whatever_their_case_and_spacing():
+    train, test = ([Note("", text, "") for text in texts] for texts in (["No  fever."], ["no fever. ", "Fever."]))
+    assert count_seen_texts(train, test) == 1

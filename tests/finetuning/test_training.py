@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.utils.class_weight import compute_class_weight
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.markers import add_markers
+from clinmlm.finetuning import FinetuneSettings, model
+from clinmlm.finetuning.devices import Device
+from clinmlm.finetuning.model import Classifier, make_encoder
+from clinmlm.finetuning.notes import Note
+from clinmlm.finetuning.tasks import TASKS
+from clinmlm.finetuning.training import Loss, fit, length_grouped_batches
+from tests.finetuning.made_up import finetune_made_up, make_notes, make_tokenizer, save_encoder
+from tests.pretraining.made_up import make_model
+
+LABELS = ["denies", "expects", "had"]
+
+
+def start(folder, task="classification", max_length=64):
+    task = TASKS[task]()
+    torch.manual_seed(0)
+    return Classifier.start(str(folder), task, *make_encoder(str(folder), task, max_length), LABELS, Device("cpu"))
+
+
+def instances_for(classifier, count=24, sentences=1):
+    notes = (Note("", text, "", labels=[own[0].verb]) for text, own in make_notes(count, 0, sentences))
+    return [classifier.task.instances(note, classifier.encoder)[0] for note in notes]
+
+
+def train(classifier, instances, score_dev=lambda _: 0.0, **settings):
+    settings = FinetuneSettings(task="classification", data=["-"], model=["-"], output="-", **settings)
+    return fit(classifier, instances, instances, score_dev, settings, learning_rate=1e-3, batch_size=8, seed=0, name="")
+
+
+def test_batches_hold_every_instance_once_and_little_padding():
+    lengths = np.random.default_rng(0).integers(5, 100, 2003)
+    batches = length_grouped_batches(lengths, 16, np.random.default_rng(0))
+    assert sorted(np.concatenate(batches)) == list(range(2003))
+    assert sum(lengths[batch].max() * len(batch) for batch in batches) < 1.1 * lengths.sum()
+
+
+def test_training_stops_early_and_restores_the_best_epoch(encoder_folder):
+    classifier, seen = start(encoder_folder), []
+    instances = instances_for(classifier)
+
+    def score_dev(logits):
+        seen.append(torch.cat(logits))
+        return [0.1, 0.5, 0.4, 0.3, 0.9][len(seen) - 1]
+
+    history, best = train(classifier, instances, score_dev, patience=2, stop_on="score")
+    assert (len(history), best.epoch) == (4, 2)
+    assert torch.equal(torch.cat(classifier.all_logits(instances)), seen[1])
+    assert not torch.equal(seen[1], seen[3])
+
+
+def test_stopping_on_loss_ignores_the_score(encoder_folder):
+    classifier, scores = start(encoder_folder), iter([0.9, 0.5, 0.1])
+    history, best = train(classifier, instances_for(classifier), lambda _: next(scores), epochs=3, stop_on="loss")
+    assert best == min(history, key=lambda epoch: epoch.dev_loss) != history[0]
+
+
+def test_a_batch_taken_in_several_passes_trains_alike(encoder_folder, monkeypatch):
+    losses = []
+    for limit in (8192, 30):
+        monkeypatch.setattr(model, "MAX_PIECES_AT_ONCE", limit)
+        classifier = start(encoder_folder)
+        monkeypatch.setattr(classifier.module, "train", lambda *_: None)  # as loaded, with no dropout
+        classifier.module.classifier.training = classifier.module.dropout.training = False
+        losses.append([epoch.dev_loss for epoch in train(classifier, instances_for(classifier), epochs=2)[0]])
+    assert losses[0] == pytest.approx(losses[1], abs=1e-5)
+
+
+def test_balanced_weights_are_scikit_learns(encoder_folder):
+    classifier = start(encoder_folder)
+    instances = instances_for(classifier, 10)
+    targets = [instance.targets[0] for instance in instances]
+    weights = compute_class_weight("balanced", classes=np.array(LABELS), y=targets)
+    loss = Loss(classifier, instances, balanced=True)
+    assert len(set(weights)) > 1
+    for instance, target in zip(instances, targets, strict=True):
+        assert loss(torch.zeros(1, 3), [instance]) == pytest.approx(weights[LABELS.index(target)] * np.log(3))
+
+
+def test_a_long_notes_logit_is_the_highest_of_its_chunks(encoder_folder):
+    classifier = start(encoder_folder, "multilabel", 16)
+    instances = instances_for(classifier, 3, sentences=5)
+    for instance, line in zip(instances, classifier.all_logits(instances), strict=True):
+        chunks = torch.cat([classifier.module(torch.tensor(row)[None]).logits for row in instance.rows])
+        assert len(chunks) > 2
+        torch.testing.assert_close(line[0], chunks.amax(0))
+
+
+def test_a_base_model_gains_markers_and_an_export_keeps_its_own(encoder_folder, tmp_path):
+    known = len(make_tokenizer())
+    table = start(encoder_folder, "negation").module.get_input_embeddings().weight
+    torch.testing.assert_close(table[known], table[:known].mean(0))
+
+    add_markers(tokenizer := make_tokenizer())
+    export = make_model("bert", len(tokenizer))
+    export.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    classifier = start(tmp_path, "tlink")
+    assert len(classifier.encoder.tokenizer) == len(tokenizer) + 4
+    assert torch.equal(classifier.module.get_input_embeddings().weight[:-4], export.get_input_embeddings().weight)
+
+
+def test_a_model_that_lacks_weights_is_refused(tmp_path):
+    config = save_encoder(tmp_path) / "config.json"
+    config.write_text(config.read_text().replace('"num_hidden_layers": 2', '"num_hidden_layers": 3'))
+    with pytest.raises(ClinmlmError, match="16 weights, such as .* are missing"):
+        start(tmp_path)
+
+
+@pytest.mark.parametrize("task", ["negation", "ner"])
+@pytest.mark.parametrize("family", ["roberta", "distilbert", "modernbert", "deberta-v2"])
+def test_other_families_learn(family, task, tmp_path):
+    _, results = finetune_made_up(task, tmp_path, save_encoder(tmp_path / "model", family), epochs=6)
+    assert results["runs"][0]["test"] > 0.9
+
+
+def test_transformers_alone_loads_the_model_and_agrees(finetuned, predict, tmp_path):
+    _, output, results = finetuned("classification")
+    folder = output / results["runs"][0]["models"][0]
+    (tmp_path / "a.txt").write_text(text := "He expects rash.")
+    stock = AutoModelForSequenceClassification.from_pretrained(folder)
+    sure, column = stock(**AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")).logits[0].softmax(0).max(0)
+    [[ours]] = (line["predicted"] for line in predict(model=folder, input=tmp_path, device="cpu"))
+    assert ours["label"] == stock.config.id2label[column.item()] == "expects"
+    assert ours["probability"] == pytest.approx(sure.item(), abs=1e-5)
