@@ -105,7 +105,8 @@ def _read_table(path: str) -> Terms:
             entity_type = label if label in ENTITY_TYPES else type_of_label(label)
             if entity_type is None:
                 raise ClinmlmError(f"{path}, row {row.number}: unknown type; use one of {', '.join(ENTITY_TYPES)}")
-            yield row.cells["term"], entity_type
+            if term := row.cells["term"].strip():
+                yield term, entity_type
 
 
 def _read_obo(path: str) -> Terms:

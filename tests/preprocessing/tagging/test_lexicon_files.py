@@ -112,6 +112,7 @@ BAD = {
     "empty": ("a.tsv", "", "no header row names the column term"),
     "no header": ("a.tsv", "zorb\tmedication\n", "no header row names the column term"),
     "header only": ("a.tsv", "term\ttype\n", "holds no term"),
+    "empty column": ("a.tsv", "term\ttype\n\tmedication\n", "holds no term"),
     "unknown type": ("a.tsv", TSV + "glop\tgadget\t3\n", "row 4: unknown type; use one of disease_disorder"),
     "extra cells": ("a.tsv", TSV + "glop\tevent\t3\t4\n", "row 4: has 4 cells"),
     "latin-1": ("a.tsv", (TSV + "é\tevent\t3\n").encode("latin-1"), "not UTF-8"),
