@@ -1,4 +1,4 @@
-"""Attention within each block of a packed batch. Tensors are (rows, heads, head size)."""
+"""Attention within each block of a packed batch."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,16 @@ from torch.nn import functional
 from clinmlm.pretraining.model.tensors import Rows
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, query_rows: Rows, key_rows: Rows, dropout: float) -> Tensor:
+def attend(
+    query: Tensor | None, projected: Tensor, query_rows: Rows, key_rows: Rows, dropout: float, compiled: bool
+) -> Tensor:
+    """`projected` is (rows, parts, heads, head size), and ends with keys and values. With no `query`, it is the first."""
+    if compiled and _has_flash(projected) and projected.shape[-1] in (16, 32, 64):
+        from clinmlm.pretraining.model.triton_attention import Attention
+
+        return Attention.apply(query, projected, query_rows, key_rows, dropout)
+    *queries, key, value = projected.unbind(1)
+    query = queries[0] if query is None else query
     if _has_flash(query):
         # A private operator, as the public variable-length one has no dropout. The check at start guards it.
         return torch.ops.aten._flash_attention_forward(

@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from clinmlm.pretraining.model.attention import attend
+from clinmlm.pretraining.model.dropout import Mask, draw_mask, dropout
 from clinmlm.pretraining.model.head import ChunkedLoss, padded_vocabulary_loss
 from clinmlm.pretraining.model.tensors import Tensors
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from transformers import PretrainedConfig, PreTrainedModel
 
 Weights = tuple[Tensor, Tensor]
-Rate = float | Tensor
 
 
 def can_pack(config: "PretrainedConfig") -> bool:
@@ -53,13 +53,14 @@ class PackedEncoder(nn.Module):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else words.dtype
         # Activations stay in `dtype` throughout, where autocast would widen them at every norm.
         with torch.autocast(device, enabled=False):
+            hidden = embeddings.word_embeddings(batch.ids)
             hidden = self._run(_embed)(
-                embeddings.word_embeddings(batch.ids),
+                hidden,
                 embeddings.position_embeddings(batch.positions + self.first_position),
                 embeddings.token_type_embeddings.weight,
                 _weights(embeddings.LayerNorm),
                 self.epsilon,
-                self._rate(embeddings.dropout, words),
+                self._mask(embeddings.dropout, hidden),
                 dtype,
             )
             for layer in layers:
@@ -73,17 +74,17 @@ class PackedEncoder(nn.Module):
         query, key, value = _weights(attention.query), _weights(attention.key), _weights(attention.value)
         project = partial(self._run(_project), heads=heads)
         if is_last:
-            keys, values = project(hidden, (key, value))
+            projected = project(hidden, (key, value))
             hidden, query_rows = hidden.index_select(0, batch.masked), batch.masked_rows
             queries = _linear(hidden, query).unflatten(1, (heads, -1))
         else:
-            (queries, keys, values), query_rows = project(hidden, (query, key, value)), batch.token_rows
-        dropout = attention.dropout.p if self.training else 0.0
-        attended = attend(queries, keys, values, query_rows, batch.token_rows, dropout).flatten(1)
+            queries, projected, query_rows = None, project(hidden, (query, key, value)), batch.token_rows
+        rate = attention.dropout.p if self.training else 0.0
+        attended = attend(queries, projected, query_rows, batch.token_rows, rate, self.compiled).flatten(1)
         mix, output = layer.attention.output, layer.output
         modules = mix.dense, mix.LayerNorm, layer.intermediate.dense, output.dense, output.LayerNorm
-        rate = self._rate(output.dropout, hidden)
-        return self._run(_finish_layer)(attended, hidden, *map(_weights, modules), self.epsilon, rate)
+        masks = self._mask(mix.dropout, hidden), self._mask(output.dropout, hidden)
+        return self._run(_finish_layer)(attended, hidden, *map(_weights, modules), self.epsilon, *masks)
 
     def _head(self, hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         if self.model.config.model_type == "bert":
@@ -101,11 +102,8 @@ class PackedEncoder(nn.Module):
         """Evaluation is too rare to repay compiling."""
         return _compile(function) if self.compiled and self.training else function
 
-    def _rate(self, dropout: nn.Dropout, like: Tensor) -> Rate:
-        """Compiled code takes the rate as data, so the check at start, with none, runs the very code that trains."""
-        if not self.training:
-            return 0.0
-        return _constant(dropout.p, like.device) if self.compiled else dropout.p
+    def _mask(self, module: nn.Dropout, like: Tensor) -> Mask | None:
+        return draw_mask(like, module.p) if self.training else None
 
 
 @cache
@@ -114,16 +112,12 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any, **options: Any) -> Any:
         for argument in arguments:  # only the number of rows varies from batch to batch
-            if isinstance(argument, Tensor) and argument.ndim and not isinstance(argument, nn.Parameter):
-                torch._dynamo.maybe_mark_dynamic(argument, 0)
+            rows = argument.rows if isinstance(argument, Mask) else argument
+            if isinstance(rows, Tensor) and not isinstance(rows, nn.Parameter):
+                torch._dynamo.maybe_mark_dynamic(rows, 0)
         return compiled(*arguments, **options)
 
     return call
-
-
-@cache
-def _constant(value: float, device: torch.device) -> Tensor:
-    return torch.tensor(value, dtype=torch.float32, device=device)
 
 
 def _weights(module: Any) -> Weights:
@@ -138,21 +132,21 @@ def _norm(rows: Tensor, weights: Weights, epsilon: float) -> Tensor:
     return functional.layer_norm(rows.float(), rows.shape[1:], weights[0].float(), weights[1].float(), epsilon)
 
 
-def _dropout(rows: Tensor, rate: Rate) -> Tensor:
-    if isinstance(rate, Tensor):
-        return rows * (torch.rand_like(rows, dtype=torch.float32) >= rate) * (1 / (1 - rate))
-    return functional.dropout(rows, rate)
-
-
 def _embed(
-    words: Tensor, positions: Tensor, types: Tensor, norm: Weights, epsilon: float, rate: Rate, dtype: torch.dtype
+    words: Tensor,
+    positions: Tensor,
+    types: Tensor,
+    norm: Weights,
+    epsilon: float,
+    mask: Mask | None,
+    dtype: torch.dtype,
 ) -> Tensor:
-    return _dropout(_norm(words + types[0] + positions, norm, epsilon), rate).to(dtype)
+    return dropout(_norm(words + types[0] + positions, norm, epsilon), mask).to(dtype)
 
 
-def _project(hidden: Tensor, projections: tuple[Weights, ...], heads: int) -> tuple[Tensor, ...]:
+def _project(hidden: Tensor, projections: tuple[Weights, ...], heads: int) -> Tensor:
     weight, bias = (torch.cat(tensors) for tensors in zip(*projections, strict=True))
-    return _linear(hidden, (weight, bias)).unflatten(1, (len(projections), heads, -1)).unbind(1)
+    return _linear(hidden, (weight, bias)).unflatten(1, (len(projections), heads, -1))
 
 
 def _finish_layer(
@@ -164,11 +158,12 @@ def _finish_layer(
     narrow: Weights,
     output_norm: Weights,
     epsilon: float,
-    rate: Rate,
+    mix_mask: Mask | None,
+    output_mask: Mask | None,
 ) -> Tensor:
-    hidden = _norm(hidden + _dropout(_linear(attended, mix), rate), mix_norm, epsilon).to(attended.dtype)
+    hidden = _norm(hidden + dropout(_linear(attended, mix), mix_mask), mix_norm, epsilon).to(attended.dtype)
     fed = _linear(functional.gelu(_linear(hidden, widen)), narrow)
-    return _norm(hidden + _dropout(fed, rate), output_norm, epsilon).to(attended.dtype)
+    return _norm(hidden + dropout(fed, output_mask), output_norm, epsilon).to(attended.dtype)
 
 
 def _transform(hidden: Tensor, dense: Weights, norm: Weights, epsilon: float) -> Tensor:

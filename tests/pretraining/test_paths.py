@@ -9,6 +9,7 @@ from transformers import AutoModelForMaskedLM
 from clinmlm.pretraining.data.loader import mask_page
 from clinmlm.pretraining.model import head, packed
 from clinmlm.pretraining.model.costs import FlopCounter
+from clinmlm.pretraining.model.dropout import draw_mask, dropout
 from clinmlm.pretraining.model.paths import PATHS, candidate_paths, first_sound_path, make_encoder
 from clinmlm.pretraining.model.tensors import to_tensors
 from tests.helpers import TINY_BERT
@@ -24,6 +25,13 @@ def batch_of(seed=0, tokens=300, **settings):
     """Uneven blocks, some with no label."""
     page = make_page(np.random.default_rng(seed), tokens)
     return mask_page(page, rules_for(**{"packing": "single", "block_size": 40, **settings}), seed)
+
+
+def full_blocks(mask_rate):
+    page = make_page(np.random.default_rng(0), 300, entity_share=0)._replace(note_ends=np.array([300], np.int32))
+    return mask_page(page, rules_for(packing="notes", block_size=40, masking="random", mask_rate=mask_rate), 0).part(
+        0, 3
+    )
 
 
 def without_dropout(model):
@@ -77,7 +85,7 @@ def test_pretrained_bert_matches_over_several_chunks_of_logits(monkeypatch):
 
 
 def test_full_blocks_match():
-    batch = batch_of(packing="notes", markers="off", masking="random", mask_rate=0.5).part(0, 3)
+    batch = full_blocks(mask_rate=0.5)
     assert to_tensors(batch, CPU).token_rows.is_full
     assert_matches_stock(make_model("bert", VOCABULARY), "packed", batch)
 
@@ -90,12 +98,17 @@ def test_evaluation_matches_and_has_no_dropout():
     torch.testing.assert_close(each.mean(), expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("rate", [0.25, torch.tensor(0.25)])
-def test_dropout_has_its_rate_and_keeps_the_mean(rate):
+def test_dropout_has_its_rate_keeps_the_mean_and_shows_no_pattern():
     torch.manual_seed(0)
-    dropped = packed._dropout(torch.ones(1000, 200), rate)
-    assert (dropped == 0).float().mean().item() == pytest.approx(0.25, abs=0.005)
-    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+    ones = torch.ones(2000, 500)
+    dropped = dropout(ones, draw_mask(ones, 0.25))
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.25, abs=0.002)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.003)
+    for lines in (dropped, dropped.T):  # rows, then columns, vary and correlate as independent draws would
+        length, correlations = lines.shape[1], torch.corrcoef(lines)[*torch.triu_indices(len(lines), len(lines), 1)]
+        assert (lines == 0).sum(1).float().var().item() == pytest.approx(length * 0.25 * 0.75, rel=0.2)
+        assert correlations.std().item() == pytest.approx(length**-0.5, rel=0.02)
+        assert correlations.abs().max() < 6.5 * length**-0.5
 
 
 @needs_compiler
@@ -112,7 +125,7 @@ def test_compiled_layers_match_and_do_not_recompile_as_shapes_vary():
 def test_a_wrong_or_broken_path_is_passed_over_with_a_warning(monkeypatch, fault):
     arguments, warnings = (make_model("bert", VOCABULARY), PATHS[1:], batch_of(), CPU, torch.float32), []
     assert (first_sound_path(*arguments, warnings.append), warnings) == ("packed", [])
-    monkeypatch.setattr(packed, "_dropout", fault)
+    monkeypatch.setattr(packed, "dropout", fault)
     assert first_sound_path(*arguments, warnings.append) == "masked-head"
     assert len(warnings) == 1 and "packed path" in warnings[0]
 
@@ -122,8 +135,9 @@ def test_counted_flops_are_those_that_run(path):
     from torch.utils.flop_counter import FlopCounterMode
 
     model = make_model("bert", VOCABULARY).train()  # with dropout, CPU attention is plain matrix products
-    batch = batch_of(packing="notes", markers="off", masking="random", mask_rate=1.0).part(0, 3)
+    batch = full_blocks(mask_rate=0.5)
     counted = FlopCounter(model, path)(batch)
-    with FlopCounterMode(display=False) as counter:
+    in_place = {torch.ops.aten.addmm_: lambda _, left, right, **__: 2 * left[0] * left[1] * right[1]}
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
         make_encoder(model, path)(to_tensors(batch, CPU))[0].backward()
-    assert counted == pytest.approx(counter.get_total_flops(), rel=0.1)
+    assert counted == pytest.approx(counter.get_total_flops(), rel=0.01)

@@ -1,0 +1,78 @@
+"""clinmlm's side of each row."""
+
+import contextlib
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from clinmlm.core.corpus import Corpus
+from clinmlm.core.pretrained import load_tokenizer
+from clinmlm.pretraining.cluster.group import join_cluster
+from clinmlm.pretraining.cluster.stopping import StopRequest
+from clinmlm.pretraining.data.kernel import mask_blocks
+from clinmlm.pretraining.data.loader import Stream, Worker, count_blocks, load_batches
+from clinmlm.pretraining.data.order import Order
+from clinmlm.pretraining.data.rules import make_rules
+from clinmlm.pretraining.settings import PretrainSettings
+
+EndLap = Callable[[int], None]
+
+
+def open_stream(settings: PretrainSettings) -> Stream:
+    """The batches that a run with these settings trains on."""
+    corpus = Corpus(settings.corpus)
+    rules = make_rules(settings, corpus, load_tokenizer(corpus.tokenizer_folder))
+    counts = [n for shard in corpus.shards if shard.split == "train" for n in count_blocks(corpus, shard, rules)]
+    return Stream(corpus, "train", rules, Order(np.array(counts), settings.batch_size or 0, settings.seed))
+
+
+def mask(settings: PretrainSettings, lap_steps: int, end_lap: EndLap) -> None:
+    """The kernel alone, on pages that are in memory. Every call takes other blocks and other masks."""
+    stream = open_stream(settings)
+    worker = Worker(stream, range(stream.order.batch_size))
+    pages = stream.order.locate(0, worker.slots)[1]
+    worker.batch(0)
+    calls = []
+    for step in range(lap_steps):
+        now = np.arange(len(pages)), step % stream.order.page_blocks[pages]
+        calls.append((worker.starts[now], worker.ends[now], worker.keys[now] + np.uint64(step)))
+    while True:
+        end_lap(sum(len(mask_blocks(worker.pieces, worker.lengths, *call, stream.rules)[0]) for call in calls))
+
+
+def load(settings: PretrainSettings, lap_steps: int, end_lap: EndLap) -> None:
+    import torch
+
+    from clinmlm.pretraining.model.tensors import to_tensors
+
+    stream, cpu = open_stream(settings), torch.device("cpu")
+    batches = load_batches(stream, range(stream.order.batch_size), range(10**9), settings.loader_workers)
+    while True:
+        end_lap(sum(len(to_tensors(batch, cpu).ids) for batch in itertools.islice(batches, lap_steps)))
+
+
+def train(settings: PretrainSettings, path: str | None, lap_steps: int, end_lap: EndLap) -> None:
+    """The very loop of `clinmlm pretrain`, logging once a lap. `path` forces one of the model's paths."""
+    cluster = join_cluster(settings.timeout_seconds)
+    from clinmlm.pretraining import command, job, loop
+
+    class LappedRun(loop.Run):
+        tokens_before = 0
+
+        def log_step(self, *arguments: Any) -> None:
+            super().log_step(*arguments)
+            end_lap(self.progress.tokens - self.tokens_before)
+            self.tokens_before = self.progress.tokens
+
+    with contextlib.ExitStack() as stack:
+        output = stack.enter_context(tempfile.TemporaryDirectory())
+        stack.enter_context(mock.patch.object(command, "Run", LappedRun))
+        if path:
+            stack.enter_context(mock.patch.object(job, "candidate_paths", return_value=(path,)))
+        lapped = dataclasses.replace(settings, output=output, log_every=lap_steps, eval_blocks=1, save_every=10**6)
+        command.pretrain(lapped, cluster, StopRequest())

@@ -1,0 +1,113 @@
+"""The Hugging Face side of each row, with the fastest settings found for it."""
+
+import itertools
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModelForMaskedLM,
+    AutoTokenizer,
+    DataCollatorForLanguageModeling,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+)
+
+from clinmlm.core.corpus import Corpus
+from clinmlm.pretraining.settings import PretrainSettings
+
+EndLap = Callable[[int], None]
+Blocks = list[np.ndarray]
+
+
+def mask(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap) -> None:
+    collator, examples = _collator(settings), _examples(blocks)
+    batches = itertools.cycle(
+        examples[at : at + settings.batch_size] for at in range(0, len(examples), settings.batch_size)
+    )
+    while True:
+        end_lap(sum(collator(batch)["input_ids"].numel() for batch in itertools.islice(batches, lap_steps)))
+
+
+def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap) -> None:
+    """In line, which is faster for it than one worker process."""
+    import datasets
+
+    with tempfile.TemporaryDirectory() as folder:
+        datasets.Dataset.from_list(_examples(blocks)).save_to_disk(folder)
+        dataset = datasets.load_from_disk(folder)
+        loader = torch.utils.data.DataLoader(dataset, settings.batch_size, True, collate_fn=_collator(settings))
+        batches = itertools.chain.from_iterable(itertools.repeat(loader))
+        while True:
+            end_lap(sum(batch["input_ids"].numel() for batch in itertools.islice(batches, lap_steps)))
+
+
+def train(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap, **options: Any) -> None:
+    on_gpu, collator = torch.cuda.is_available(), _collator(settings)
+    if settings.model.endswith(".json"):
+        model = AutoModelForMaskedLM.from_config(AutoConfig.from_pretrained(settings.model))
+    else:
+        model = AutoModelForMaskedLM.from_pretrained(settings.model)
+    if on_gpu:
+        model.resize_token_embeddings(model.config.vocab_size, pad_to_multiple_of=64, mean_resizing=False)
+    tokens = 0
+
+    class CountingTrainer(Trainer):
+        def training_step(self, model: Any, inputs: dict[str, Any], *arguments: Any) -> Any:
+            nonlocal tokens
+            tokens += inputs["attention_mask"].sum() if "attention_mask" in inputs else inputs["input_ids"].numel()
+            return super().training_step(model, inputs, *arguments)
+
+    class Laps(TrainerCallback):
+        def on_step_end(self, _arguments: Any, state: Any, *_: Any, **__: Any) -> None:
+            nonlocal tokens
+            if state.global_step % lap_steps == 0:
+                end_lap(int(tokens))
+                tokens = 0
+
+    micro_batch = settings.micro_batch_size or settings.batch_size
+    defaults = {
+        "per_device_train_batch_size": micro_batch,
+        "gradient_accumulation_steps": settings.batch_size // micro_batch,
+        "train_sampling_strategy": "sequential",  # the blocks come in the order that clinmlm takes them
+        "max_steps": 10**6,
+        "optim": "adamw_torch_fused",
+        "bf16": on_gpu,
+        "torch_compile": on_gpu,
+        "dataloader_num_workers": 6 if on_gpu else 1,
+        "dataloader_persistent_workers": True,
+        "dataloader_pin_memory": on_gpu,
+        "accelerator_config": {"non_blocking": on_gpu},
+        "logging_nan_inf_filter": False,  # it waits for the GPU at every step
+        "logging_strategy": "no",
+        "save_strategy": "no",
+        "remove_unused_columns": False,
+        "disable_tqdm": True,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = TrainingArguments(folder, **defaults | options)
+        collate = partial(_collate_without_idle_mask, collator)
+        CountingTrainer(model, arguments, collate, _examples(blocks), callbacks=[Laps()]).train()
+
+
+def _collator(settings: PretrainSettings) -> DataCollatorForLanguageModeling:
+    tokenizer = AutoTokenizer.from_pretrained(Corpus(settings.corpus).tokenizer_folder)
+    return DataCollatorForLanguageModeling(tokenizer, mlm_probability=settings.mask_rate)
+
+
+def _examples(blocks: Blocks) -> list[dict[str, list[int]]]:
+    """With the special tokens marked beforehand, as run_mlm.py does for speed."""
+    return [{"input_ids": ids.tolist(), "special_tokens_mask": [1, *[0] * (len(ids) - 2), 1]} for ids in blocks]
+
+
+def _collate_without_idle_mask(collator: DataCollatorForLanguageModeling, examples: list[Any]) -> dict[str, Any]:
+    """With no attention mask, SDPA may take its fastest kernel."""
+    batch = dict(collator(examples))
+    if batch["attention_mask"].all():
+        del batch["attention_mask"]
+    return batch

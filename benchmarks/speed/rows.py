@@ -1,0 +1,152 @@
+"""The rows of the benchmark: who runs against whom, on what."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForMaskedLM, BertConfig
+
+from benchmarks.speed import ours, peers
+from benchmarks.speed.race import Side
+from clinmlm.core.corpus import Corpus
+from clinmlm.core.pretrained import load_tokenizer
+from clinmlm.pretraining.data.batch import Batch, join
+from clinmlm.pretraining.data.loader import load_batches
+from clinmlm.pretraining.model.costs import FlopCounter
+from clinmlm.pretraining.settings import PretrainSettings
+
+MODELS = {
+    "tiny": ("google/bert_uncased_L-2_H-128_A-2", 2, 128),
+    "base": ("google-bert/bert-base-uncased", 12, 768),
+}
+TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
+PEER_STEPS = 64  # of data, which a peer then goes over again
+
+
+@dataclass(frozen=True)
+class Inputs:
+    corpus: str
+    configs: Path | None  # a folder for config.json files, where the models are to have fresh weights
+
+    def settings(self, model: str, **changes: Any) -> PretrainSettings:
+        """Full blocks of plain text, 15% of it masked at random, which is what the peers can do."""
+        name, layers, width = MODELS[model]
+        if self.configs:
+            name, vocabulary = str(self.configs / f"{model}.json"), load_tokenizer(Corpus(self.corpus).tokenizer_folder)
+            BertConfig(
+                vocab_size=len(vocabulary),
+                hidden_size=width,
+                num_hidden_layers=layers,
+                num_attention_heads=width // 64,
+                intermediate_size=4 * width,
+            ).to_json_file(name)
+        plain = PretrainSettings(self.corpus, name, "", masking="random", markers="off", packing="notes")
+        return dataclasses.replace(plain, **changes)
+
+
+class Training:
+    """Makes the sides of a row of training steps."""
+
+    def __init__(self, settings: PretrainSettings, lap_steps: int) -> None:
+        self.settings, self.lap_steps, self.sample = settings, lap_steps, _sample(settings)
+        with torch.device("meta"):
+            self.model = AutoModelForMaskedLM.from_config(AutoConfig.from_pretrained(settings.model))
+
+    def peer(self, name: str = "Trainer", environment: dict[str, str] | None = None, **options: Any) -> Side:
+        work = partial(peers.train, self.settings, _blocks(self.settings, self.sample), self.lap_steps, **options)
+        return Side(name, work, self._token_flops("stock"), environment or {})
+
+    def ours(self, name: str = "clinmlm", path: str | None = None, **changes: Any) -> Side:
+        work = partial(ours.train, dataclasses.replace(self.settings, **changes), path, self.lap_steps)
+        return Side(name, work, self._token_flops(path or "packed"))
+
+    def _token_flops(self, path: str) -> float:
+        return FlopCounter(self.model, path)(self.sample) / len(self.sample.ids)
+
+
+def data_row(peer_name: str, peer: Callable[..., None], our: Callable[..., None], inputs: Inputs) -> list[Side]:
+    settings = inputs.settings("tiny", batch_size=256)
+    by_entity = dataclasses.replace(settings, masking="entity", markers="on", packing="sentences")
+    return [
+        Side(peer_name, partial(peer, settings, _blocks(settings, _sample(settings)), 50)),
+        Side("clinmlm", partial(our, settings, 2000)),
+        Side("clinmlm, entity masking with markers", partial(our, by_entity, 2000)),
+    ]
+
+
+def base_single(inputs: Inputs) -> list[Side]:
+    row = Training(inputs.settings("base", packing="single", batch_size=32), 1)
+    grouped = row.peer("Trainer, batches grouped by length", train_sampling_strategy="group_by_length")
+    return [row.peer(), grouped, row.ours()]
+
+
+def base_full(inputs: Inputs) -> list[Side]:
+    row = Training(inputs.settings("base", batch_size=16), 1)
+    return [row.peer(), row.ours()]
+
+
+def tiny(inputs: Inputs) -> list[Side]:
+    row = Training(inputs.settings("tiny", batch_size=32), 5)
+    return [row.peer(), row.peer("Trainer, allocator tuned", TUNED_ALLOCATOR), row.ours()]
+
+
+def tiny_parts(inputs: Inputs) -> list[Side]:
+    row = Training(inputs.settings("tiny", batch_size=32, packing="sentences"), 5)
+    paths = [row.ours(f"{path} path", path) for path in ("stock", "masked-head", "packed")]
+    return paths + [row.ours(f"packed path, ZeRO {stage}", ds_config=f"zero{stage}") for stage in (1, 2, 3)]
+
+
+def gpu(block_size: int, lap_steps: int, micro_batch_size: int, inputs: Inputs) -> list[Side]:
+    settings = inputs.settings("base", batch_size=256, block_size=block_size, micro_batch_size=micro_batch_size)
+    row = Training(settings, lap_steps)
+    return [row.peer(), row.ours()]
+
+
+def gpu_paths(inputs: Inputs) -> list[Side]:
+    row = Training(inputs.settings("base", batch_size=256, packing="sentences", masking="entity", markers="on"), 20)
+    return [row.ours(f"{path} path", path) for path in ("stock", "masked-head", "packed", "compiled")]
+
+
+def gpu_stages(inputs: Inputs) -> list[Side]:
+    row = Training(inputs.settings("base", batch_size=256), 20)
+    return [row.ours(name, "compiled", ds_config=name) for name in ("zero0", "zero1", "zero2", "zero3", "zero2_bf16")]
+
+
+Row = Callable[[Inputs], list[Side]]
+CPU_ROWS: dict[str, Row] = {
+    "kernel": partial(data_row, "DataCollatorForLanguageModeling", peers.mask, ours.mask),
+    "loader": partial(data_row, "the collator over datasets", peers.load, ours.load),
+    "base_single": base_single,
+    "base_full": base_full,
+    "tiny": tiny,
+    "tiny_parts": tiny_parts,
+}
+GPU_ROWS: dict[str, Row] = {
+    "gpu_100": partial(gpu, 100, 40, 256),
+    "gpu_512": partial(gpu, 512, 10, 64),
+    "gpu_paths": gpu_paths,
+    "gpu_stages": gpu_stages,
+}
+
+
+def _sample(settings: PretrainSettings) -> Batch:
+    stream = ours.open_stream(settings)
+    return join(list(load_batches(stream, range(stream.order.batch_size), range(PEER_STEPS), 0)))
+
+
+def _blocks(settings: PretrainSettings, sample: Batch) -> list[np.ndarray]:
+    """The sample's text before masking. Joined text is cut again, so that the peer has no padding at all."""
+    ids = sample.ids.copy()
+    ids[sample.masked] = sample.labels
+    blocks = np.split(ids, sample.bounds[1:-1])
+    if settings.packing == "single":
+        return blocks
+    text, room = np.concatenate([block[1:-1] for block in blocks]), settings.block_size - 2
+    batch_tokens = room * sample.blocks // PEER_STEPS
+    rows = text[: len(text) - len(text) % batch_tokens].reshape(-1, room)
+    return list(np.pad(rows, [(0, 0), (1, 1)], constant_values=[(0, 0), (ids[0], ids[-1])]))

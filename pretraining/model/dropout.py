@@ -1,0 +1,46 @@
+"""Dropout that costs one multiplication an element, for fused kernels, where a full generator costs more than the rest.
+
+Each row and each column draws 32 random bits, and an element is kept by the top bits of their product. With the
+column's bits made odd this is multiply-shift hashing: each element is uniform, and the backward pass can make the
+same mask again, so none is stored.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Mask(NamedTuple):
+    """The rate is data, so the check at start, which has no dropout, runs the very code that trains."""
+
+    rows: Tensor
+    columns: Tensor
+    least: Tensor  # the least product that keeps an element
+    scale: Tensor
+
+
+def draw(*shape: int, device: torch.device) -> Tensor:
+    return torch.randint(-(2**31), 2**31, shape, dtype=torch.int32, device=device)
+
+
+def least_kept(rate: float) -> int:
+    return int(rate * 2**32) - 2**31
+
+
+def draw_mask(like: Tensor, rate: float) -> Mask:
+    return Mask(
+        draw(len(like), device=like.device), draw(like.shape[1], device=like.device), *_limits(rate, like.device)
+    )
+
+
+def dropout(rows: Tensor, mask: Mask | None) -> Tensor:
+    if mask is None:
+        return rows
+    return torch.where(mask.rows[:, None] * (mask.columns | 1) >= mask.least, rows * mask.scale, 0)
+
+
+@cache
+def _limits(rate: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    return torch.tensor(least_kept(rate), dtype=torch.int32, device=device), torch.tensor(1 / (1 - rate), device=device)

@@ -1,0 +1,106 @@
+"""What only a GPU can show. These need no hub and no shared data: launch/gpu_check.sh runs them on an offline host."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM
+
+from clinmlm.pretraining.cluster.group import join_cluster
+from clinmlm.pretraining.cluster.stopping import StopRequest
+from clinmlm.pretraining.data.loader import load_batches, mask_page
+from clinmlm.pretraining.model.paths import candidate_paths, loss_and_gradients
+from clinmlm.pretraining.settings import PretrainSettings
+from tests.pretraining.attention_check import attention_gap
+from tests.pretraining.made_up import make_corpus, make_model, make_page, save_model
+from tests.pretraining.streams import rules_for
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+CUDA = torch.device("cuda", 0)
+SIZES = {"hidden_size": 128, "intermediate_size": 256}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    return join_cluster(300)
+
+
+@pytest.fixture
+def settings(tmp_path):
+    corpus, model = make_corpus(tmp_path / "corpus", page_tokens=8000), save_model(tmp_path / "model", **SIZES)
+    training = {"steps": 40, "batch_size": 32, "micro_batch_size": 16, "learning_rate": 2e-3, "log_every": 1}
+    return PretrainSettings(str(corpus), str(model), str(tmp_path / "run"), **training)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("all_queries", [True, False])
+def test_attention_kernel_equals_the_formula(all_queries, dtype):
+    for rate in (0, 0.1):
+        gap = attention_gap([100, 1, 512, 37, 128, 129, 3], all_queries, rate, CUDA, dtype)
+        assert gap < 2 * torch.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(
+    ("family", "path", "dtype", "tolerance"),
+    [
+        ("bert", "packed", torch.float32, 1e-5),
+        ("bert", "packed", torch.bfloat16, 0.02),
+        ("bert", "compiled", torch.bfloat16, 0.02),
+        ("roberta", "compiled", torch.bfloat16, 0.02),
+        ("modernbert", "masked-head", torch.bfloat16, 0.02),
+        ("deberta-v2", "masked-head", torch.bfloat16, 0.02),
+    ],
+)
+def test_loss_and_gradients_equal_the_stock_models(family, path, dtype, tolerance):
+    model = make_model(family, 310, **(SIZES if path != "masked-head" else {}))
+    batch = mask_page(make_page(np.random.default_rng(0), 2000), rules_for(packing="single"), 0)
+    assert path in candidate_paths(model, "auto", CUDA) and 0 in np.diff(batch.masked_bounds)
+    expected = loss_and_gradients(model, "stock", [batch], CUDA, torch.float32)
+    for found, stock in zip(loss_and_gradients(model, path, [batch], CUDA, dtype), expected, strict=True):
+        assert (found - stock).norm() / stock.norm() < tolerance
+
+
+def test_steps_of_new_shapes_neither_compile_nor_wait_for_the_gpu(cluster, settings):
+    from clinmlm.pretraining.job import prepare
+
+    job = prepare(settings, cluster)[0]
+    layout, path = job.choose_layout_and_path(0)
+    trainer = job.make_trainer(layout, path)[0]
+    first, *rest = load_batches(job.train, trainer.slots, range(8), 1)
+    assert path == "compiled" and len({len(batch.ids) for batch in rest}) > 4
+    trainer.update(1, first)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with torch.compiler.set_stance("fail_on_recompile"):
+            updates = [trainer.update(step, batch) for step, batch in enumerate(rest, 2)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert torch.cat(updates[-1].losses).mean() < torch.cat(updates[0].losses).mean()
+
+
+@pytest.mark.parametrize(
+    ("ds_config", "recompute"),
+    [
+        *[(f"zero{name}", False) for name in ("0", "1", "2", "3", "2_offload", "3_offload", "2_bf16", "2_fp16")],
+        *[(name, True) for name in ("zero0", "zero3")],
+    ],
+)
+def test_a_run_learns_resumes_and_exports(cluster, settings, tmp_path, ds_config, recompute):
+    from clinmlm.pretraining.command import pretrain
+
+    def run(name, **changes):
+        changes |= {"output": str(tmp_path / name), "ds_config": ds_config, "activation_checkpointing": recompute}
+        assert pretrain(dataclasses.replace(settings, **changes), cluster, StopRequest())[1] == 0
+        lines = map(json.loads, (tmp_path / name / "metrics.jsonl").read_text().splitlines())
+        return [line["loss"] for line in lines if "loss" in line]
+
+    unbroken = run("unbroken")
+    run("resumed", stop_after=25)
+    assert run("resumed") == pytest.approx(unbroken, abs=0.02)
+    assert np.mean(unbroken[-5:]) < unbroken[0] - 1
+    assert json.loads((tmp_path / "resumed" / "run.json").read_text())["path"] == "compiled"
+    model = AutoModelForMaskedLM.from_pretrained(tmp_path / "resumed" / "final")
+    assert model.config.vocab_size == len(model.get_input_embeddings().weight) == 307
+    assert all(weight.isfinite().all() for weight in model.parameters())
