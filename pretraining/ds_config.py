@@ -26,6 +26,7 @@ _KEYS = [
     *["zero_allow_untested_optimizer", "zero_force_ds_cpu_optimizer"],
 ]
 _AUTOCAST_KEYS = ["enabled", "dtype", "lower_precision_safe_modules"]
+_STAGE_1 = {"reduce_bucket_size": 25_000_000, "allgather_bucket_size": 200_000_000}
 _PRECISIONS = ("torch_autocast", "bf16", "fp16")
 _SECTIONS = ("optimizer", "zero_optimization", *_PRECISIONS)
 
@@ -46,6 +47,10 @@ class DeepSpeedFile:
         self.values = self._read()
         self.stage, self.offload = self._read_zero()
         self.precision = self._choose_precision(device)
+        if self.stage == 0 and self.precision in ("bf16", "fp16"):
+            # At stage 0 DeepSpeed would miscount Adam's steps, and keep the fp32 weights from the export.
+            self.stage = 1
+            self.values["zero_optimization"] = _STAGE_1 | self.values.get("zero_optimization", {}) | {"stage": 1}
         self.clip_norm = self._number("gradient_clipping", 1.0)
         self.batch_size, self.micro_batch_size = self._batch_sizes()
         self._check_optimizer()

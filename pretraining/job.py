@@ -44,7 +44,8 @@ class Job:
         """What may not change when the run resumes, by the names that the user knows."""
         settled = dataclasses.replace(self.settings, steps=self.steps, epochs=None, batch_size=self.config.batch_size)
         flags = {f"--{name}": value for name, value in settled.fixed().items()}
-        return {"the corpus's checksum": self.train.corpus.fingerprint[:16], **flags, **self.config.fixed()}
+        checksums = {"--corpus checksum": self.train.corpus.fingerprint[:16], "--model checksum": self.start.checksum}
+        return checksums | flags | self.config.fixed()
 
     def sample(self, step: int, blocks: int) -> Batch:
         """Blocks that this rank is about to train on, so that looking at them opens no other page."""

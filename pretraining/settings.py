@@ -14,9 +14,9 @@ DEFAULT_STEPS = 200_000
 MOST_BLOCKS = 65_536  # in a batch
 
 # These leave the batches and the updates as they are, so they may change when a run resumes.
-# The corpus is compared by its checksums, and the DeepSpeed config by what it holds.
+# The corpus and the model are compared by their checksums, and the DeepSpeed config by what it holds.
 FREE_SETTINGS = frozenset(
-    """corpus output ds_config recipe micro_batch_size loader_workers activation_checkpointing fast_path log_every
+    """corpus model output ds_config recipe micro_batch_size loader_workers activation_checkpointing fast_path log_every
     eval_every save_every export_every keep_checkpoints stop_after timeout_seconds dry_run""".split()  # noqa: SIM905
 )
 _LEAST = {

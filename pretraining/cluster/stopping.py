@@ -62,9 +62,11 @@ def _programs(process: psutil.Process) -> set[str]:
 def _lost_its_parent(launcher: psutil.Process) -> bool:
     """`deepspeed` may be stopped before there are ranks to see it go. Its child then starts them all the same."""
     try:
-        return launcher.ppid() == 1 and _NODE_LAUNCHER in _programs(launcher)
-    except psutil.NoSuchProcess:
-        return True
+        session = os.getsid(launcher.pid)
+        adopted = session not in (launcher.pid, os.getsid(launcher.ppid()))  # over ssh, it leads its own session
+    except (OSError, psutil.Error):
+        return False
+    return adopted and _NODE_LAUNCHER in _programs(launcher)
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -1,8 +1,10 @@
 """The starting model, fitted to the corpus's tokenizer."""
 
 import copy
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForMaskedLM, PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -21,6 +23,7 @@ class StartingModel:
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     export_config: PretrainedConfig  # with the model's own dropout, whatever this run uses
+    checksum: str  # the same for the same model, by whatever name or path
 
 
 def load_starting_model(settings: PretrainSettings, corpus: Corpus, say: Callable[[str], None]) -> StartingModel:
@@ -39,8 +42,10 @@ def load_starting_model(settings: PretrainSettings, corpus: Corpus, say: Callabl
     if settings.model.endswith(".json"):
         config.update({"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id})
         model = AutoModelForMaskedLM.from_config(config, dtype=torch.float32)
+        checksum = _checksum([Path(settings.model).read_bytes()])
     else:
         model = _load_weights(settings.model, config, say)
+        checksum = _checksum(weight.detach().contiguous().numpy().data for weight in model.base_model.parameters())
         tokenizer = _fit_vocabulary(model, tokenizer, settings)
     longest = model.config.max_position_embeddings - first_position(model)
     if settings.block_size > longest:
@@ -49,7 +54,14 @@ def load_starting_model(settings: PretrainSettings, corpus: Corpus, say: Callabl
         raise ClinmlmError(f"--activation_checkpointing: a {config.model_type} model does not support it; leave it out")
     export_config = copy.deepcopy(model.config)
     export_config.update(own_dropout)
-    return StartingModel(model.train(), tokenizer, export_config)
+    return StartingModel(model.train(), tokenizer, export_config, checksum)
+
+
+def _checksum(parts: Iterable[bytes | memoryview]) -> str:
+    value = 0
+    for part in parts:
+        value = zlib.crc32(part, value)
+    return f"{value:08x}"
 
 
 def _load_weights(name: str, config: PretrainedConfig, say: Callable[[str], None]) -> PreTrainedModel:

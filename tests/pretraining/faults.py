@@ -1,0 +1,113 @@
+"""Things to go wrong inside a rank. Each is a `before` of Ranks, once its other arguments are bound."""
+
+import itertools
+import os
+import signal
+import sys
+import threading
+from datetime import timedelta
+from pathlib import Path
+
+from tests.pretraining.ranks import wait_until
+
+_FILE_EVENTS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.truncate", "shutil.rmtree"}
+
+
+def _on_file_event(run, act):
+    def hook(event, arguments):
+        if event in _FILE_EVENTS and str(arguments[0]).startswith(str(run)):
+            act(event, str(arguments[0]))
+
+    sys.addaudithook(hook)
+
+
+def list_file_events(run, listing, rank):
+    """Writes down what rank 0 does in the run's folder, which gives a run's moments a number."""
+    if rank == 0:
+        file = Path(listing).open("w", buffering=1)  # noqa: SIM115
+        _on_file_event(run, lambda event, path: file.write(f"{event} {path}\n"))
+
+
+def kill_at(run, number, delay, rank):
+    """SIGKILL, `delay` seconds after rank 0 begins file event `number`."""
+    counter = itertools.count()
+
+    def act(*_):
+        if next(counter) == number:
+            timer = threading.Timer(delay, os.kill, [os.getpid(), signal.SIGKILL])
+            timer.start()
+            if not delay:
+                timer.join()
+
+    if rank == 0:
+        _on_file_event(run, act)
+
+
+def before_update(act):
+    from clinmlm.pretraining.trainer import Trainer
+
+    update = Trainer.update
+
+    def acting(trainer, step, *arguments):
+        act(trainer, step)
+        return update(trainer, step, *arguments)
+
+    Trainer.update = acting
+
+
+def signal_at(step, numbers, rank):
+    """`numbers` has a signal, or None, for each rank."""
+    if numbers[rank]:
+        before_update(lambda _, now: now == step and os.kill(os.getpid(), numbers[rank]))
+
+
+def hold_at(step, gate, rank):
+    """Waits before this step until the file `gate` exists."""
+
+    def act(_, now):
+        if now == step:
+            gate.with_suffix(".reached").touch()
+            wait_until(gate.exists)
+
+    before_update(act)
+
+
+def poison(factors, rank):
+    """Multiplies the last rank's loss by the step's factor."""
+
+    def act(trainer, step):
+        vars(trainer.engine).pop("backward", None)
+        if step in factors and rank == trainer.cluster.size - 1:
+            backward = trainer.engine.backward
+            trainer.engine.backward = lambda loss, **options: backward(loss * factors[step], **options)
+
+    before_update(act)
+
+
+def expect_ranks(count, _rank, **environment):
+    os.environ.update(WORLD_SIZE=str(count), **environment)
+
+
+def shorten_timeouts(seconds):
+    from torch.distributed import distributed_c10d
+
+    for group in distributed_c10d._world.pg_map:
+        distributed_c10d._set_pg_timeout(timedelta(seconds=seconds), group)
+
+
+def work_in(folders, rank):
+    """With relative paths, each rank has a disk of its own. Each is the first rank of its node, too."""
+    os.chdir(folders[rank])
+    os.environ["LOCAL_RANK"] = "0"
+
+
+def allow_fp16(_rank):
+    """DeepSpeed and clinmlm keep fp16 for GPUs, but PyTorch can do its sums on a CPU."""
+    import deepspeed
+    import torch
+
+    from clinmlm.pretraining.ds_config import DeepSpeedFile
+
+    deepspeed.get_accelerator().is_fp16_supported = lambda: True
+    deepspeed.get_accelerator().supported_dtypes = lambda: [torch.float, torch.bfloat16, torch.half]
+    DeepSpeedFile._choose_precision = lambda *_: "fp16"

@@ -1,0 +1,35 @@
+"""The loop that anyone would write with PyTorch and transformers, on the loader's batches. It has no dropout."""
+
+import numpy as np
+import torch
+from transformers import AutoModelForMaskedLM, get_linear_schedule_with_warmup
+
+from clinmlm.core.pretrained import grow_embeddings
+from clinmlm.pretraining.data.loader import Worker
+from tests.pretraining.streams import stream_of, tokenizer
+from tests.pretraining.test_paths import stock_loss
+
+
+def plain_run(flags):
+    """Each step's loss, and the trained model."""
+    model = AutoModelForMaskedLM.from_pretrained(flags["model"]).eval()
+    grow_embeddings(model, model.config.vocab_size, len(tokenizer()))
+    groups = [
+        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": flags["weight_decay"]},
+        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0},
+    ]
+    optimizer = torch.optim.AdamW(groups, flags["learning_rate"])
+    schedule = get_linear_schedule_with_warmup(optimizer, flags["warmup_steps"], flags["steps"])
+    shaping = {name: flags[name] for name in ("batch_size", "seed", "block_size", "packing")}
+    worker = Worker(stream_of(flags["corpus"], **shaping), range(flags["batch_size"]))
+    losses, norms = [], []
+    for step in range(flags["steps"]):
+        loss = stock_loss(model, worker.batch(step))
+        loss.backward()
+        norms.append(torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item())
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    assert np.max(norms) > 1, "clipping must come into play"
+    return losses, model

@@ -1,0 +1,106 @@
+"""Every way to divide the work gives the updates of a plain PyTorch loop."""
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM
+
+from clinmlm.pretraining.data.loader import Worker
+from tests.pretraining.faults import allow_fp16
+from tests.pretraining.made_up import make_page, save_model, write_corpus
+from tests.pretraining.plain import plain_run
+from tests.pretraining.ranks import curve, lines, train, write_config
+from tests.pretraining.streams import stream_of
+
+STAGES = ["zero0", "zero1", "zero2", "zero3"]
+OFFLOADS = ["zero2_offload", "zero3_offload"]
+
+
+def assert_matches(run, plain, tolerance=1e-5):
+    losses, model = plain
+    assert curve(run) == pytest.approx(losses, abs=tolerance)
+    ids = torch.arange(5, 45).view(2, 20)
+    logits = [m(input_ids=ids).logits for m in (AutoModelForMaskedLM.from_pretrained(run / "final"), model)]
+    torch.testing.assert_close(*logits, atol=tolerance, rtol=0)
+    print("GAP", np.abs(np.array(curve(run)) - losses).max(), (logits[0] - logits[1]).abs().max().item())
+
+
+def test_the_batches_have_uneven_and_missing_labels(flags):
+    worker = Worker(stream_of(flags["corpus"], 8, packing="single", block_size=40), range(8))
+    labels = np.array([np.diff(worker.batch(step).masked_bounds) for step in range(20)])
+    assert labels.reshape(-1, 2).sum(1).min() == 0 and labels.max() >= 8
+
+
+@pytest.mark.parametrize(("ranks", "micro_batch"), [(1, 8), (1, 2), (2, 4), (2, 2)])
+@pytest.mark.parametrize("config", STAGES)
+def test_each_stage_matches(flags, plain, tmp_path, config, ranks, micro_batch):
+    train(flags | {"ds_config": write_config(tmp_path, config), "micro_batch_size": micro_batch}, ranks)
+    assert_matches(flags["output"], plain)
+
+
+@pytest.mark.parametrize("config", OFFLOADS)
+def test_offload_matches(flags, plain, tmp_path, config):
+    train(flags | {"ds_config": write_config(tmp_path, config), "micro_batch_size": 2}, 2)
+    assert_matches(flags["output"], plain)
+
+
+@pytest.mark.parametrize(
+    ("config", "family"), [("zero2", "bert"), ("zero3", "bert"), ("zero3", "modernbert"), ("zero3", "deberta-v2")]
+)
+def test_activation_checkpointing_matches(flags, tmp_path, config, family):
+    flags |= {"model": save_model(tmp_path / "model", family), "steps": 8}
+    train(flags | {"ds_config": write_config(tmp_path, config), "activation_checkpointing": True}, 2)
+    assert_matches(flags["output"], plain_run(flags))
+
+
+def test_activation_checkpointing_repeats_the_dropout(flags, tmp_path):
+    train(flags | {"dropout": 0.3})
+    train(flags | {"dropout": 0.3, "activation_checkpointing": True, "output": tmp_path / "again"})
+    assert curve(tmp_path / "again") == pytest.approx(curve(flags["output"]), abs=1e-5)
+
+
+@pytest.mark.parametrize("config", STAGES + OFFLOADS)
+def test_a_run_saved_on_two_ranks_goes_on_with_one_and_with_three(flags, plain, tmp_path, config):
+    flags["ds_config"] = write_config(tmp_path, config)
+    for ranks, stop_after in [(2, 4), (1, 8), (2, 12), (3, None)]:
+        result = train(flags | {"stop_after": stop_after}, ranks)
+    assert "resuming at step 12" in result.stderr
+    assert_matches(flags["output"], plain)
+    assert [path.name for path in sorted((flags["output"] / "checkpoints").iterdir())] == [
+        "step_0000012",
+        "step_0000020",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "precision", "tolerance"),
+    [
+        *[(config, "torch_autocast", 0.005) for config in ("zero0", "zero2", "zero3")],
+        *[(config, "bf16", 0.007) for config in ("zero0", "zero2")],
+        *[(config, "fp16", 0.002) for config in ("zero0", "zero3")],
+    ],
+)
+def test_half_precision_stays_close_across_a_change_of_ranks(flags, plain, tmp_path, config, precision, tolerance):
+    section = {"enabled": True, **({"initial_scale_power": 8} if precision == "fp16" else {})}
+    flags["ds_config"] = write_config(tmp_path, config, **{precision: section})
+    before = allow_fp16 if precision == "fp16" else None
+    train(flags | {"stop_after": 6, "micro_batch_size": 2}, 2, before=before)
+    assert f", {precision}, " in train(flags, before=before).stderr
+    assert_matches(flags["output"], plain, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("shards", "batch_size", "config"),
+    [([[12]], 8, "zero3"), ([[400, 3, 1], [1], [2]], 2, "zero3"), ([[1], [1]], 4, "zero2")],
+    ids=["one short page", "uneven shards and an idle rank", "steps with no label"],
+)
+def test_three_ranks_end_together_on_any_corpus(flags, tmp_path, shards, batch_size, config):
+    rng = np.random.default_rng(1)
+    train_pages = [[make_page(rng, tokens, entity_share=0.3) for tokens in shard] for shard in shards]
+    corpus = write_corpus(tmp_path / "corpus", train_pages, [[make_page(rng, 5, entity_share=1)]])
+    flags |= {"corpus": corpus, "batch_size": batch_size, "steps": 8, "ds_config": write_config(tmp_path, config)}
+    train(flags, 3)
+    train(flags | {"output": tmp_path / "alone"})
+    for key in ("loss", "heldout_loss", "heldout_labels", "tokens"):
+        assert curve(flags["output"], key) == pytest.approx(curve(tmp_path / "alone", key), abs=1e-5)
+    assert len(lines(flags["output"])) == 8 and curve(flags["output"], "skipped_steps")[-1] == 0

@@ -1,0 +1,29 @@
+"""What the fork server imports, once, so that a rank forked from it starts in no time."""
+
+import atexit
+import gc
+import importlib
+import os
+
+import numpy as np
+
+os.environ.update(DS_ACCELERATOR="cpu", CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
+
+
+def warm_up():
+    importlib.import_module("clinmlm.pretraining.cluster.group")._import_deepspeed()
+    for name in ["checkpoint.ds_to_universal", "runtime.zero.muon.muon_optimizer", "runtime.zero.stage3"]:
+        importlib.import_module(f"deepspeed.{name}")
+    for name in ["clinmlm.pretraining.command", "pytest", "tests.pretraining.ranks"]:
+        importlib.import_module(name)
+    from clinmlm.pretraining.data.loader import mask_page
+    from tests.pretraining.made_up import make_model, make_page
+    from tests.pretraining.streams import rules_for
+
+    mask_page(make_page(np.random.default_rng(0), 50), rules_for(), 0)
+    make_model()
+
+
+warm_up()
+gc.freeze()  # or each rank's first collection would copy every page
+atexit.register(os._exit, 0)
