@@ -1,6 +1,7 @@
 """An encoder with a task's head. It is a stock Hugging Face model, and is saved as one."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,7 @@ class Classifier:
         self.precision = device.dtype
         self.module = module.to(self.device)
         self.labels: list[str] = [label for _, label in sorted(module.config.id2label.items())]
+        self._pooled_ids = encoder.tokenizer.convert_tokens_to_ids(list(task.pooled_markers))
 
     @classmethod
     def start(
@@ -76,7 +78,7 @@ class Classifier:
     def load(cls, folder: Path, device: Device) -> "Classifier":
         record = read_versioned(folder / TASK_FILE, FORMAT_VERSION)
         try:
-            task = TASKS[record["task"]](record["window"], record["max_chunks"])
+            task = TASKS[record["task"]](record["window"], record["max_chunks"], record["pooling"])
             encoder = Encoder(load_tokenizer(str(folder)), record["max_length"])
         except (KeyError, TypeError):
             raise ClinmlmError(f"{folder / TASK_FILE}: is damaged; restore it or fine-tune again") from None
@@ -88,7 +90,7 @@ class Classifier:
         self.module.config.save_pretrained(folder)
         save_model(self.module, str(folder / "model.safetensors"), {"format": "pt"})
         self.encoder.tokenizer.save_pretrained(folder)
-        task = {"task": self.task.name, "window": self.task.window, "max_chunks": self.task.max_chunks}
+        task = {"task": self.task.name, **asdict(self.task)}
         write_json(folder / TASK_FILE, {"version": FORMAT_VERSION, **task, "max_length": self.encoder.max_length})
 
     def logits(self, instances: Sequence[Instance]) -> torch.Tensor:
@@ -102,8 +104,11 @@ class Classifier:
             output = self.module(input_ids=self.tensor(ids), attention_mask=self.tensor(mask.astype(np.int64)))
         logits = output.logits.float()
         if self.task.head == "tokens":
-            places = [row * ids.shape[1] + place for row, each in enumerate(instances) for place in each.positions]
-            return logits.flatten(0, 1).index_select(0, self.tensor(np.array(places)))
+            words = [row * ids.shape[1] + place for row, each in enumerate(instances) for place in each.positions]
+            return logits.flatten(0, 1).index_select(0, self.tensor(np.array(words)))
+        if self._pooled_ids:
+            places = np.flatnonzero(np.isin(ids, self._pooled_ids)).reshape(len(rows), -1)
+            return logits.flatten(0, 1)[self.tensor(places)].mean(1)
         if len(rows) > len(instances):
             return torch.stack([chunks.amax(0) for chunks in logits.split([len(each.rows) for each in instances])])
         return logits
@@ -149,4 +154,5 @@ def passes(batch: Sequence[Instance]) -> Iterator[Sequence[Instance]]:
 
 
 def _auto_class(task: Task) -> type:
-    return AutoModelForTokenClassification if task.head == "tokens" else AutoModelForSequenceClassification
+    by_token = task.head == "tokens" or task.pooled_markers
+    return AutoModelForTokenClassification if by_token else AutoModelForSequenceClassification

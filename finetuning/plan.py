@@ -91,7 +91,7 @@ class Experiment:
 
 
 def plan(settings: FinetuneSettings) -> list[Experiment]:
-    task = TASKS[settings.task](settings.window, settings.max_chunks)
+    task = TASKS[settings.task](settings.window, settings.max_chunks, settings.pooling)
     paths = list(dict.fromkeys([*settings.data, *settings.test_data]))
     names = dict(zip(paths, short_names([path.absolute() for path in paths]), strict=True))
     corpora = {names[path]: read_corpus(task.name, path, settings) for path in paths}

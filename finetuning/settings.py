@@ -99,6 +99,8 @@ class FinetuneSettings(ReadingSettings):
     """The share of steps over which the rate rises from zero."""
     class_weights: str = choice("none", "balanced", default="none")
     """balanced weights each class by the inverse of its frequency in training."""
+    pooling: str = choice("cls", "markers", default="cls")
+    """tlink, doctimerel, negation: where the head reads, at the first token or at the opening markers."""
     max_length: int | None = None
     """Pieces in an instance, window or chunk, special tokens and markers included."""
     window: int = 60

@@ -4,3 +4,4 @@ batch_size: [16]
 schedule: linear
 warmup_fraction: 0.1
 stop_on: score
+pooling: markers

@@ -34,11 +34,17 @@ class Instance:
 class Task(ABC):
     window: int = 60
     max_chunks: int = 32
+    pooling: str = "cls"
 
     name: ClassVar[str]
     metric: ClassVar[str]  # the headline: a key of what `score` returns
     head: ClassVar[Literal["sequence", "tokens", "multilabel"]] = "sequence"
-    markers: ClassVar[tuple[str, ...]] = ()
+    markers: ClassVar[tuple[str, ...]] = ()  # each opening marker, then its closing one
+
+    @property
+    def pooled_markers(self) -> tuple[str, ...]:
+        """An instance's logits are the mean of those at these markers; with none, the first token's."""
+        return self.markers[::2] if self.pooling == "markers" else ()
 
     @abstractmethod
     def gold(self, note: Note) -> list[Item]: ...

@@ -10,7 +10,7 @@ from clinmlm.cli import main
 from tests.pretraining.made_up import SPECIAL, make_model
 
 FINDINGS = ["fever", "cough", "chest pain", "rash", "nausea", "back pain"]
-CODES = dict(zip(FINDINGS, ["R50.9", "J20.9", "I20.9", "L30.9", "K30", "M54.5"], strict=True))
+CODES = dict(zip(FINDINGS, ["R50.9", "J20.9", "I20.9", "L30.9", "K30", "I20.0"], strict=True))
 VERBS = {"denies": "OVERLAP", "had": "BEFORE", "expects": "AFTER"}
 SUBJECTS = ["she", "he", "the patient", "the child", "her son", "his wife"]
 DAYS = ["monday", "tuesday", "friday"]
@@ -126,7 +126,7 @@ def labelled_table(folder, seed=0):
 
 def coded_notes(folder, seed=0):
     folder.mkdir(parents=True)
-    notes = ({"text": text, "codes": [CODES[each.finding] for each in own]} for text, own in make_notes(240, seed))
+    notes = ({"text": text, "codes": [CODES[each.finding] for each in own]} for text, own in make_notes(240, seed, 2))
     return write_lines(folder / "coded.jsonl", notes)
 
 
@@ -146,10 +146,10 @@ def questions(folder, seed=0):
 CORPORA = {
     "tlink": (thyme, {"window": 2}),
     "doctimerel": (thyme, {"max_length": 12}),
-    "negation": (thyme, {}),
+    "negation": (thyme, {"pooling": "markers"}),
     "pubmedqa": (questions, {}),
     "ner": (brat, {"max_length": 16}),
-    "multilabel": (coded_notes, {"max_length": 16, "group_codes": "category", "epochs": 16, "batch_size": 8}),
+    "multilabel": (coded_notes, {"max_length": 12, "group_codes": "category", "epochs": 12, "batch_size": 8}),
     "classification": (labelled_table, {}),
 }
 

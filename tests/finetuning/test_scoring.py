@@ -32,7 +32,7 @@ def test_single_labels_score_as_in_scikit_learn(pairs):
     for average in AVERAGES:
         assert ours[f"{average}_f1"] == pytest.approx(metrics.f1_score(gold, predicted, average=average))
     rows = [[row[name] for name in ("precision", "recall", "f1", "gold")] for row in ours["classes"].values()]
-    assert np.array(rows).T == pytest.approx(np.array(metrics.precision_recall_fscore_support(gold, predicted)))
+    assert pytest.approx(np.array(metrics.precision_recall_fscore_support(gold, predicted))) == np.array(rows).T
 
 
 @given(pairs_of(st.sets(st.sampled_from("abcd")), 10))

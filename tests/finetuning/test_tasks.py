@@ -102,7 +102,14 @@ def test_truncation_never_drops_a_marker(tokenizer, sizes, limit):
     left, first, middle, second, right = ([9] * size for size in sizes)
     arguments = [Marked(("<e1>", "</e1>"), first), Marked(("<e2>", "</e2>"), second)]
     row, truncated = Encoder(tokenizer, limit).marked_row([left, middle, right], arguments)
-    assert tokenizer.convert_ids_to_tokens(row[row != 9].tolist()) == "[CLS] <e1> </e1> <e2> </e2> [SEP]".split()
+    assert tokenizer.convert_ids_to_tokens(row[row != 9].tolist()) == [
+        "[CLS]",
+        "<e1>",
+        "</e1>",
+        "<e2>",
+        "</e2>",
+        "[SEP]",
+    ]
     assert (len(row), truncated) == (min(limit, sum(sizes) + 6), sum(sizes) + 6 > limit)
 
 

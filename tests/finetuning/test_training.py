@@ -9,7 +9,7 @@ from clinmlm.core.markers import add_markers
 from clinmlm.finetuning import FinetuneSettings, model
 from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.model import Classifier, make_encoder
-from clinmlm.finetuning.notes import Note
+from clinmlm.finetuning.notes import EVENT, Mention, Note
 from clinmlm.finetuning.tasks import TASKS
 from clinmlm.finetuning.training import Loss, fit, length_grouped_batches
 from tests.finetuning.made_up import finetune_made_up, make_notes, make_tokenizer, save_encoder
@@ -67,7 +67,6 @@ def test_a_batch_taken_in_several_passes_trains_alike(encoder_folder, monkeypatc
         monkeypatch.setattr(model, "MAX_PIECES_AT_ONCE", limit)
         classifier = start(encoder_folder)
         monkeypatch.setattr(classifier.module, "train", lambda *_: None)  # as loaded, with no dropout
-        classifier.module.classifier.training = classifier.module.dropout.training = False
         losses.append([epoch.dev_loss for epoch in train(classifier, instances_for(classifier), epochs=2)[0]])
     assert losses[0] == pytest.approx(losses[1], abs=1e-5)
 
@@ -92,6 +91,19 @@ def test_a_long_notes_logit_is_the_highest_of_its_chunks(encoder_folder):
         torch.testing.assert_close(line[0], chunks.amax(0))
 
 
+def test_marker_pooling_is_the_mean_at_the_opening_markers(encoder_folder):
+    task = TASKS["tlink"](pooling="markers")
+    classifier = Classifier.start(
+        str(encoder_folder), task, *make_encoder(str(encoder_folder), task, 64), LABELS, Device("cpu")
+    )
+    mentions = [Mention((span,), kind) for span, kind in [((0, 5), EVENT), ((9, 15), "date"), ((20, 24), EVENT)]]
+    instances = task.instances(Note("", "fever on monday had rash", "", mentions=mentions), classifier.encoder)
+    places = [(1, 5), (1, 7), (3, 7)]
+    for instance, line, own in zip(instances, classifier.all_logits(instances), places, strict=True):
+        by_token = classifier.module(torch.tensor(instance.rows[0])[None]).logits[0]
+        torch.testing.assert_close(line[0], by_token[list(own)].mean(0))
+
+
 def test_a_base_model_gains_markers_and_an_export_keeps_its_own(encoder_folder, tmp_path):
     known = len(make_tokenizer())
     table = start(encoder_folder, "negation").module.get_input_embeddings().weight
@@ -109,7 +121,7 @@ def test_a_base_model_gains_markers_and_an_export_keeps_its_own(encoder_folder, 
 def test_a_model_that_lacks_weights_is_refused(tmp_path):
     config = save_encoder(tmp_path) / "config.json"
     config.write_text(config.read_text().replace('"num_hidden_layers": 2', '"num_hidden_layers": 3'))
-    with pytest.raises(ClinmlmError, match="16 weights, such as .* are missing"):
+    with pytest.raises(ClinmlmError, match=r"16 weights, such as .* are missing"):
         start(tmp_path)
 
 
