@@ -16,7 +16,7 @@ import pyarrow as pa
 from clinmlm.core.corpus import SPLITS
 from clinmlm.core.document import ENTITY_TYPES, Entity
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.preprocessing.notes import BAD, Dropped, Note, patient_key, tidy
+from clinmlm.preprocessing.notes import BAD, SKIPPED, Dropped, Note, patient_key, tidy
 from clinmlm.preprocessing.readers import Source, read_notes
 from clinmlm.preprocessing.runs import KEYS, key_of, key_range, read_range, write_run
 from clinmlm.preprocessing.settings import PreprocessSettings
@@ -38,7 +38,7 @@ def read_unit(work: Workspace, unit: int) -> dict[str, Any]:
     settings = work.settings()
     excluded = set(work.read("excluded")) if settings.exclude_patients else None
     counts: Counter[str] = Counter()
-    faults: list[str] = []
+    faults: dict[str, list[str]] = {BAD: [], SKIPPED: []}
     runs: list[str] = []
     rows: list[dict[str, Any]] = []
     held_chars = 0
@@ -55,7 +55,7 @@ def read_unit(work: Workspace, unit: int) -> dict[str, Any]:
             if isinstance(note, Dropped):
                 counts[note.reason] += 1
                 if note.fault and counts[note.reason] <= MAX_FAULTS_SHOWN:
-                    faults.append(note.fault)
+                    faults[note.reason].append(note.fault)
                 continue
             rows.append(row := _row(tidy(note), settings.heldout_fraction))
             counts.update({"notes": 1, "with_patient": note.patient is not None, "tagged": note.tagged})
@@ -95,16 +95,19 @@ def _row(note: Note, heldout_fraction: float) -> dict[str, Any]:
 def plan_shards(work: Workspace, reports: Iterable[dict[str, Any]]) -> int:
     """Stores the plan, and returns the number of shards."""
     settings = work.settings()
-    runs, faults = [], []
+    runs = []
+    faults: dict[str, list[str]] = {BAD: [], SKIPPED: []}
     counts: Counter[str] = Counter()
     for _, report in sorted({report["unit"]: report for report in reports}.items()):  # a runner may repeat a task
         runs += report["runs"]
-        faults += report["faults"][: 2 * MAX_FAULTS_SHOWN - len(faults)]
+        faults = {kind: (first + report["faults"][kind])[:MAX_FAULTS_SHOWN] for kind, first in faults.items()}
         counts.update(report["counts"])
-    shards = [] if refusal(counts, faults, settings) else list(_shards(counts, settings.sample_sentences))
-    work.write("plan", Plan(runs, shards, dict(counts), faults))
-    work.write(f"progress/planned-{len(shards)}", None)
-    return len(shards)
+    plan = Plan(runs, [], counts, faults)
+    if not refusal(plan, settings):
+        plan.shards.extend(_shards(counts, settings.sample_sentences))
+    work.write("plan", plan)
+    work.write(f"progress/planned-{len(plan.shards)}", None)
+    return len(plan.shards)
 
 
 def _shards(counts: Counter[str], sample: int | None) -> Iterator[ShardPlan]:
@@ -121,12 +124,13 @@ def _shards(counts: Counter[str], sample: int | None) -> Iterator[ShardPlan]:
 
 
 def notes_dropped(counts: Counter[str]) -> dict[str, int]:
-    others = ("notes", "with_patient", "tagged", "skipped_file", *(f"chars_{split}" for split in SPLITS))
+    others = ("notes", "with_patient", "tagged", SKIPPED, *(f"chars_{split}" for split in SPLITS))
     return {reason: count for reason, count in sorted(counts.items()) if reason not in others}
 
 
-def refusal(counts: Counter[str], faults: list[str], settings: PreprocessSettings) -> ClinmlmError | None:
+def refusal(plan: Plan, settings: PreprocessSettings) -> ClinmlmError | None:
     """Why what was read makes no corpus."""
+    counts, faults = plan.counts, plan.faults[BAD] + plan.faults[SKIPPED]
     dropped = notes_dropped(counts)
     records = counts["notes"] + sum(dropped.values())
     if counts[BAD] > settings.max_bad_fraction * records:

@@ -1,24 +1,21 @@
 """The launcher's part of the job: check and stage what the workers need, run the pipeline, publish the corpus."""
 
-import logging
 import math
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
-from clinmlm.core.corpus import TOKENIZER_FOLDER
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.markers import add_markers
-from clinmlm.core.pretrained import load_tokenizer
 from clinmlm.preprocessing import output, storage
 from clinmlm.preprocessing.intake import ENOUGH_SHARDS, RUN_CHARS, refusal
-from clinmlm.preprocessing.progress import Progress
+from clinmlm.preprocessing.notes import BAD, SKIPPED
+from clinmlm.preprocessing.progress import Progress, quiet
 from clinmlm.preprocessing.readers import Source, find_sources, read_patients
 from clinmlm.preprocessing.settings import NO_TAGGER, PreprocessSettings
-from clinmlm.preprocessing.workspace import NOT_SHARED, Workspace
+from clinmlm.preprocessing.workspace import NOT_SHARED, Plan, Workspace
 
 _MIN_UNIT_BYTES = 250_000
 _FILE_BYTES = 2_000  # opening a file takes about as long as reading this much
@@ -29,57 +26,39 @@ _COMPRESSION = 4  # about what text shrinks by
 def preprocess(settings: PreprocessSettings, beam_options: Sequence[str] = ()) -> dict[str, Any]:
     """Writes the corpus and returns its counts. Raises ClinmlmError for a fault that the user can mend."""
     sources = find_sources(settings.input, without=settings.output)
-    with _quiet():
-        from clinmlm.preprocessing import pipeline, runners  # Beam takes seconds to import
+    text_bytes = sum(source.size * (_COMPRESSION if source.is_packed else 1) for source in sources)
+    # A model uses every core, or the GPU, from one process.
+    workers = 1 if settings.tags_with_model else min(max(1, text_bytes // _WORKER_BYTES), ENOUGH_SHARDS)
+    with output.claim(settings) as work:
+        with quiet():
+            from clinmlm.preprocessing import pipeline, runners  # Beam takes seconds to import
 
-        options = runners.parse_options(beam_options)
-        text_bytes = sum(source.size * (_COMPRESSION if source.is_packed else 1) for source in sources)
-        # A model uses every core, or the GPU, from one process.
-        workers = 1 if settings.tags_with_model else min(max(1, text_bytes // _WORKER_BYTES), ENOUGH_SHARDS)
-        graph = runners.make_pipeline(options, workers)
-        with output.claim(settings) as work, closing(Progress(work)) as progress:
+            graph = runners.make_pipeline(runners.parse_options(beam_options), workers)
             units = _stage(work, settings, sources, text_bytes)
             pipeline.build(graph, work, units, find_copies=bool(settings.max_copies))
+        with closing(Progress(work)) as progress:
             runners.run(graph, progress.show)
-            progress.close()
-            if not storage.list_files(work.path("plan.json")):
-                raise ClinmlmError(f"{settings.output}: the job ended, but its shards are missing there; {NOT_SHARED}")
-            plan = work.plan()
-            if error := refusal(Counter(plan.counts), plan.faults, settings):
-                raise error
-            counts = output.publish(work, settings)["counts"]
-    for warning in [*plan.faults, *_warnings(counts, settings)]:
+        if not storage.list_files(work.path("plan.json")):
+            raise ClinmlmError(f"{settings.output}: the job ended, but its shards are missing there; {NOT_SHARED}")
+        plan = work.plan()
+        if error := refusal(plan, settings):
+            raise error
+        counts = output.publish(work, settings)["counts"]
+    for warning in _warnings(plan, counts, settings):
         print(f"clinmlm: warning: {warning}", file=sys.stderr)
     return counts
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Beam logs warnings that do not concern the user, and errors that `runners.run` reports in one line."""
-    level = logging.root.manager.disable
-    logging.disable()
-    try:
-        yield
-    finally:
-        logging.disable(level)
-
-
 def _stage(work: Workspace, settings: PreprocessSettings, sources: list[Source], text_bytes: int) -> int:
     """Returns the number of units to read."""
+    from clinmlm.preprocessing.tokenizer_files import save_tokenizer  # also run as a script
+
     if settings.exclude_patients:
         work.write("excluded", sorted(read_patients(settings.exclude_patients, settings)))
     work.stage_tagger(settings)
-    tokenizer = load_tokenizer(settings.tokenizer)
-    if not hasattr(tokenizer, "backend_tokenizer") or tokenizer.mask_token is None:
-        raise ClinmlmError(f"{settings.tokenizer}: has no fast tokenizer with a mask token; give a BERT-like model")
-    if settings.tagger != NO_TAGGER:
-        add_markers(tokenizer)
     with tempfile.TemporaryDirectory() as folder:
-        tokenizer.save_pretrained(folder)
-        storage.copy_folder(folder, work.path(TOKENIZER_FOLDER))
-    work.write(
-        "tokenizer", {"tokenizer_json": tokenizer.backend_tokenizer.to_str(), "unknown_id": tokenizer.unk_token_id}
-    )
+        save_tokenizer(settings.tokenizer, settings.tagger != NO_TAGGER, Path(folder))
+        storage.copy_folder(folder, work.folder)
     units = _units(sources, text_bytes)
     for number, unit in enumerate(units):
         work.write(f"units/{number}", [source._replace(path=storage.absolute(source.path)) for source in unit])
@@ -97,10 +76,13 @@ def _units(sources: list[Source], text_bytes: int) -> list[list[Source]]:
     return units
 
 
-def _warnings(counts: dict[str, Any], settings: PreprocessSettings) -> Iterator[str]:
+def _warnings(plan: Plan, counts: dict[str, Any], settings: PreprocessSettings) -> Iterator[str]:
     dropped = counts["notes_dropped"]
-    if "bad_record" in dropped:
-        yield f"{dropped['bad_record']:,} bad records were left out; `clinmlm tag` names each"
+    yield from plan.faults[BAD]
+    if dropped.get(BAD, 0) > len(plan.faults[BAD]):
+        yield f"{dropped[BAD]:,} bad records were left out in all; `clinmlm tag` names each"
+    if counts["files_skipped"]:
+        yield f"{counts['files_skipped']:,} of the files were skipped, the first being {plan.faults[SKIPPED][0]}"
     if settings.exclude_patients and "excluded_patient" not in dropped:
         yield "no note belongs to a patient in --exclude_patients; check that both use the same ids"
     if settings.heldout_fraction and not counts["splits"]["heldout"]["tokens"]:

@@ -1,6 +1,7 @@
 """A worker process of the local runner: Beam's own, but silent, and gone as soon as the launcher is."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -27,6 +28,7 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
+    sys.stderr = io.StringIO()  # Beam prints a task's error here, and also sends it to the launcher
     sdk_worker_main.main(sys.argv[:1])
     os._exit(0)  # nothing is left to save, and tearing Beam down takes a second
 

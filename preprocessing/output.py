@@ -18,6 +18,7 @@ from clinmlm.core.document import ENTITY_TYPES
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.preprocessing import storage
 from clinmlm.preprocessing.intake import notes_dropped
+from clinmlm.preprocessing.notes import SKIPPED
 from clinmlm.preprocessing.settings import PreprocessSettings
 from clinmlm.preprocessing.workspace import NOT_SHARED, PREFIX, Workspace
 
@@ -41,12 +42,17 @@ def claim(settings: PreprocessSettings) -> Iterator[Workspace]:
             raise ClinmlmError(f"{settings.output}: holds files that are no corpus; give a new or empty --output")
         for name in unfinished:  # of a job that was killed
             storage.remove(f"{output}/{name}")
-        if MANIFEST not in names:
-            _remove_corpus(output)
         work = Workspace(f"{output}/{PREFIX}{uuid.uuid4().hex[:12]}")
-        stack.callback(storage.remove, work.folder)
+        stack.callback(_clear, work, output)
         work.create(settings)
         yield work
+
+
+def _clear(work: Workspace, output: str) -> None:
+    if MANIFEST not in _names(output):
+        _remove_corpus(output)
+    for _ in range(2):  # a task that still runs can add a file while the first pass removes the others
+        storage.remove(work.folder)
 
 
 @contextmanager
@@ -99,7 +105,7 @@ def publish(work: Workspace, settings: PreprocessSettings) -> dict[str, Any]:
     splits = [shard.split for shard in plan.shards]
     if not any(report["shard"] for report, split in zip(written, splits, strict=True) if split == "train"):
         splits = ["train"] * len(splits)  # a corpus this small needs all it has
-    counts = _counts(Counter(plan.counts), [report["counts"] for report in written], splits)
+    counts = _counts(plan.counts, [report["counts"] for report in written], splits)
     if not counts["tokens"]:
         raise ClinmlmError(
             f"none of the {counts['sentences_found']:,} sentences has tokens and {settings.min_entities} or more "
@@ -139,7 +145,7 @@ def _counts(read: Counter[str], by_shard: list[dict[str, int]], splits: list[str
 
     dropped = Counter(notes_dropped(read)) + Counter(no_sentence_kept=read["notes"] - total["notes"])
     return {
-        "files_skipped": read["skipped_file"],
+        "files_skipped": read[SKIPPED],
         "notes_read": total["notes"] + dropped.total(),
         "notes_with_patient": read["with_patient"],
         "notes_with_own_entities": read["tagged"],

@@ -1,5 +1,6 @@
 """A tokenizer's own ids for whole notes, several times faster: each distinct word goes through it only once."""
 
+import string
 from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
@@ -8,9 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
 
 _MAX_CACHED_PIECES = 6_000_000
 _WORDS_PER_CALL = 200
+# Not `_`, which joins words in the eyes of an added token.
+_IS_MARK = np.isin(np.arange(256), list(b"\n" + string.punctuation.replace("_", "").encode()))
 _PROBE = "Pt's BP: 120/80,  no  update.\n\n  Café (été) 😊 [SEP] <e> set\tdate quantifier x.\nEnd 1 2"
 
 
@@ -23,16 +28,17 @@ class Pieces(NamedTuple):
     ends: np.ndarray
 
 
-def ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The numbers of each range, end to end."""
     ends = np.cumsum(lengths)
     return np.repeat(firsts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
 class WordTokenizer:
-    """A word here runs from one space that follows a visible ASCII character to the next, and keeps that space.
+    """Cuts text into words where the tokenizer sees nothing across the cut. Any other tokenizer gets whole texts.
 
-    WordPiece, byte-level BPE and SentencePiece see nothing across such a space. Any other tokenizer gets whole texts.
+    For byte-level BPE and SentencePiece that is before a space that follows a visible ASCII character, so a word keeps
+    its space. BERT also isolates punctuation, and cutting there leaves a third as many distinct words.
     """
 
     def __init__(self, tokenizer_json: str, unknown_id: int | None) -> None:
@@ -47,20 +53,27 @@ class WordTokenizer:
         self._special = [number for number, token in added.items() if token.special]
         self._unknown_id = unknown_id
         self._forget()
-        spans_words = any(" " in token.content.strip() or token.rstrip for token in added.values() if not token.special)
-        words = _cut([_PROBE])[0].to_pylist()
-        self.by_word = not spans_words and np.array_equal(self._tokenize([_PROBE]).ids, self._tokenize(words).ids)
+        ordinary = [token for token in added.values() if not token.special]
+        self._at_punctuation = (
+            isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
+            and isinstance(tokenizer.normalizer, BertNormalizer)
+            and all(token.content.isalnum() for token in ordinary)
+        )
+        words = _cut([_PROBE], self._at_punctuation)[0].to_pylist()
+        self.by_word = not any(token.rstrip or " " in token.content.lstrip() for token in ordinary) and np.array_equal(
+            self._tokenize([_PROBE]).ids, self._tokenize(words).ids
+        )
 
     def __call__(self, texts: Sequence[str]) -> Pieces:
         """Texts are trimmed and not empty."""
         if not self.by_word:
             return self._tokenize(texts)
-        words, word_offsets = _cut(texts)
+        words, word_offsets = _cut(texts, self._at_punctuation)
         coded = words.dictionary_encode()
         entries = self._entries_of(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
         firsts = self._bounds[entries]
         lengths = self._bounds[entries + 1] - firsts
-        rows = self._table.take(ranges(firsts, lengths), axis=0)
+        rows = self._table.take(_ranges(firsts, lengths), axis=0)
         shift = np.repeat(word_offsets, lengths)
         return Pieces(rows[:, 0].copy(), rows[:, 1].astype(bool), rows[:, 2] + shift, rows[:, 3] + shift)
 
@@ -81,20 +94,23 @@ class WordTokenizer:
         return entries
 
     def _learn(self, words: list[str]) -> None:
-        # One call for many words costs less than one each. A note's first word has no space, so it starts a call.
+        # One call for many words costs less than one each, where a space keeps them apart.
+        if self._at_punctuation:
+            words = [f"{word} " for word in words]
         calls: list[list[str]] = []
         for word in words:
-            if not calls or word[0] != " " or len(calls[-1]) == _WORDS_PER_CALL:
+            if not calls or not (self._at_punctuation or word[0] == " ") or len(calls[-1]) == _WORDS_PER_CALL:
                 calls.append([])
             calls[-1].append(word)
         pieces = self._tokenize(["".join(call) for call in calls])
         word_offsets = np.cumsum([0, *map(len, words)])
-        bounds = pieces.starts.searchsorted(word_offsets)
+        # By their ends, since an added token takes in the space before it.
+        bounds = pieces.ends.searchsorted(word_offsets, "right")
         shift = np.repeat(word_offsets[:-1], np.diff(bounds))
         used = int(self._bounds[-1])
         if used + len(shift) > len(self._table):
             self._table = np.resize(self._table, (2 * (used + len(shift)), 4))
-        rows = [pieces.ids, pieces.word_starts, pieces.starts - shift, pieces.ends - shift]
+        rows = [pieces.ids, pieces.word_starts, np.maximum(pieces.starts - shift, 0), pieces.ends - shift]
         self._table[used : used + len(shift)] = np.column_stack(rows)
         self._bounds = np.append(self._bounds, (used + bounds[1:]).astype(np.int32))
 
@@ -118,13 +134,17 @@ class WordTokenizer:
         return Pieces(numbers, word_starts, starts, ends)
 
 
-def _cut(texts: Sequence[str]) -> tuple[pa.Array, np.ndarray]:
+def _cut(texts: Sequence[str], at_punctuation: bool) -> tuple[pa.Array, np.ndarray]:
     """The words, as a view of the texts' bytes, and the character at which each starts."""
     _, text_bounds, data = pa.array(texts, pa.string()).buffers()
     bounds = np.frombuffer(text_bounds, np.int32, len(texts) + 1)
     octets = np.frombuffer(data, np.uint8, bounds[-1])
     cuts = np.zeros(len(octets) + 1, bool)
     cuts[1:-1] = (octets[1:] == ord(" ")) & (octets[:-1] > ord(" ")) & (octets[:-1] <= ord("~"))
+    if at_punctuation:
+        is_mark = _IS_MARK.take(octets)
+        cuts[:-1] |= is_mark
+        cuts[1:] |= is_mark
     cuts[bounds] = True
     offsets = np.flatnonzero(cuts).astype(np.int32)
     words = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), data)

@@ -49,7 +49,7 @@ def _count_shards(work: Workspace, _: Any) -> int:
 
 
 def _guarded(step: Callable[[Workspace, Any], Any], work: Workspace, argument: Any) -> Any:
-    """Retries a fault of storage. Runners log what is raised, so no other error keeps its words: they may be a note's."""
+    """Retries a fault of storage. Other errors lose their words, which may be a note's, since runners log them."""
     for pause in (*RETRY_SECONDS, None):
         try:
             return step(work, argument)

@@ -1,9 +1,11 @@
-"""A progress bar that works on any runner: it counts the marks that tasks leave in the workspace."""
+"""What a running job shows: no log of Beam's, and a bar that counts the marks that tasks leave in the workspace."""
 
+import logging
 import sys
 import time
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from tqdm import tqdm
 
@@ -12,6 +14,17 @@ from clinmlm.preprocessing.workspace import Workspace
 
 _STEPS = {"written": "writing shards", "compared": "finding copies", "hashed": "hashing sentences"}
 _LOG_SECONDS = 30  # where stderr is a file
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Beam logs warnings that do not concern the user, and errors that the job reports in one line."""
+    level = logging.root.manager.disable
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(level)
 
 
 class Progress:

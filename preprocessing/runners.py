@@ -1,10 +1,10 @@
 """Beam's options with defaults that suit this job, and a run that ends in success or in one line."""
 
 import argparse
+import importlib
 import os
 import re
 import shlex
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +22,8 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.settings import unknown_setting
+from clinmlm.preprocessing.processes import python_command
+from clinmlm.preprocessing.progress import quiet
 from clinmlm.preprocessing.settings import PreprocessSettings
 
 _WORKER_MODULE = "clinmlm.preprocessing.local_worker"
@@ -41,7 +43,7 @@ def parse_options(flags: Sequence[str]) -> PipelineOptions:
     """Beam ignores a flag that it does not know, and so would a misspelt setting."""
     if any("dask" in flag.lower() for flag in flags):
         try:
-            import apache_beam.runners.dask.dask_runner  # defines the --dask options
+            importlib.import_module("apache_beam.runners.dask.dask_runner")  # defines the --dask options
         except ImportError:
             raise ClinmlmError("the Dask runner is not installed; install clinmlm[dask]") from None
     parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
@@ -69,7 +71,7 @@ def make_pipeline(options: PipelineOptions, most_workers: int) -> beam.Pipeline:
             dask.partition_size = 1  # or one worker gets every unit
     try:
         return beam.Pipeline(create_runner(name), options)
-    except (ValueError, ImportError) as error:
+    except (ValueError, ImportError, RuntimeError) as error:
         raise ClinmlmError(f"--runner {name}: {' '.join(str(error).split())}") from None
 
 
@@ -86,13 +88,14 @@ def _local_runner(direct: DirectOptions, most_workers: int) -> FnApiRunner:
     if direct.direct_running_mode != "multi_processing":
         return FnApiRunner()
     direct.direct_running_mode = "in_memory"  # the mode in which Beam keeps the environment that it is given
-    command = shlex.join(["exec", sys.executable, "-m", _WORKER_MODULE, str(os.getpid())])
+    command = shlex.join(["exec", *python_command(_WORKER_MODULE, str(os.getpid()))])
     return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
 
 
 def run(pipeline: beam.Pipeline, show_progress: Callable[[], None]) -> None:
     failures: list[BaseException | None] = []
     results = []
+    runner = type(pipeline.runner).__name__
 
     def run_to_end() -> None:
         try:
@@ -103,7 +106,9 @@ def run(pipeline: beam.Pipeline, show_progress: Callable[[], None]) -> None:
             failures.append(error)
 
     with ExitStack() as stack:
-        if isinstance(pipeline.runner, FnApiRunner):
+        if runner in ("FnApiRunner", "DaskRunner"):  # the others log where to follow the job
+            stack.enter_context(quiet())
+        if runner == "FnApiRunner":
             stack.enter_context(_local_workers(failures))
         thread = threading.Thread(target=run_to_end, daemon=True)
         thread.start()
@@ -118,7 +123,7 @@ def run(pipeline: beam.Pipeline, show_progress: Callable[[], None]) -> None:
             if results and hasattr(results[0], "client"):  # Dask's, which Beam leaves open
                 results[0].client.close()
     if failures:
-        raise _explained(failures[0], type(pipeline.runner).__name__) from None
+        raise _explained(failures[0], runner) from None
 
 
 @contextmanager

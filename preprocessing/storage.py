@@ -87,9 +87,10 @@ def move(source: str, target: str) -> None:
 
 
 def copy_folder(source: str, target: str) -> None:
-    make_folder(target)
     for path, _ in list_files(source):
-        with open_file(path) as reader, create(f"{target}/{path.rpartition('/')[2]}", durable=True) as writer:
+        copy = target + path.removeprefix(source)
+        make_folder(copy.rpartition("/")[0])
+        with open_file(path) as reader, create(copy, durable=True) as writer:
             shutil.copyfileobj(reader, writer)
 
 
@@ -119,7 +120,7 @@ def list_files(pattern: str) -> list[tuple[str, int]]:
 def _walk(path: Path, seen: set[Path]) -> Iterator[tuple[str, int]]:
     """Follows links, each folder once. A folder that cannot be listed is an error, not an empty one."""
     if not path.is_dir():
-        yield str(path), path.stat().st_size
+        yield str(path), path.stat().st_size if path.exists() else 0  # a broken link fails when it is opened
     elif (real := path.resolve()) not in seen:
         seen.add(real)
         for child in sorted(path.iterdir()):

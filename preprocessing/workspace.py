@@ -3,8 +3,10 @@
 import csv
 import io
 import tempfile
+from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from clinmlm.core.errors import ClinmlmError
@@ -30,8 +32,8 @@ class ShardPlan(NamedTuple):
 class Plan(NamedTuple):
     runs: list[str]
     shards: list[ShardPlan]
-    counts: dict[str, int]
-    faults: list[str]
+    counts: Counter[str]
+    faults: dict[str, list[str]]  # the first few bad records and skipped files
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Workspace:
         storage.write_json(self.path(f"{name}.json"), record)
 
     def create(self, settings: PreprocessSettings) -> None:
-        for name in ("", "units", "notes", "copies", "shards", "progress"):
+        for name in ("", "lexicons", "units", "notes", "copies", "shards", "progress"):
             storage.make_folder(self.path(name))
         self.write("settings", asdict(settings))
 
@@ -61,16 +63,14 @@ class Workspace:
     @lru_cache(maxsize=1)  # noqa: B019
     def plan(self) -> Plan:
         runs, shards, counts, faults = self.read("plan")
-        return Plan(runs, [ShardPlan(*shard) for shard in shards], counts, faults)
+        return Plan(runs, [ShardPlan(*shard) for shard in shards], Counter(counts), faults)
 
     def stage_tagger(self, settings: PreprocessSettings) -> None:
         """Checks the lexicons or the model, and puts them where workers find them."""
-        if settings.lexicon:
-            with storage.create(self.path("lexicon.csv")) as stream:
+        for number, terms in enumerate(read_lexicons(settings.lexicon)):
+            with storage.create(self.path(f"lexicons/{number:04d}.csv")) as stream:
                 text = io.TextIOWrapper(stream, "utf-8", newline="")
-                writer = csv.writer(text)
-                writer.writerow(("term", "type"))
-                writer.writerows(read_lexicons(settings.lexicon))
+                csv.writer(text).writerows(chain([("term", "type")], terms))
                 text.detach()
         if settings.tags_with_model:
             from transformers import AutoModelForTokenClassification
@@ -83,7 +83,7 @@ class Workspace:
 
     def load_tagger(self, settings: PreprocessSettings) -> AnyTagger | None:
         if not settings.tags_with_model:
-            return load_tagger(settings.tagger, [self.path("lexicon.csv")] if settings.lexicon else [])
+            return load_tagger(settings.tagger, [path for path, _ in storage.list_files(self.path("lexicons"))])
         with tempfile.TemporaryDirectory() as folder:  # transformers reads no bucket
             storage.copy_folder(self.path("tagger"), folder)
             return load_tagger(folder, [])

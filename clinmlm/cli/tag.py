@@ -25,9 +25,9 @@ def run(argv: list[str]) -> None:
                 elif note.fault:
                     faults += note.reason == BAD
                     print(f"clinmlm: {'error' if note.reason == BAD else 'warning'}: {note.fault}", file=sys.stderr)
-        except (ClinmlmError, PermissionError) as error:
+        except (ClinmlmError, FileNotFoundError, PermissionError) as error:
             faults += 1
-            fault = f"{source.path}: may not be read; check its permissions" if isinstance(error, OSError) else error
+            fault = f"{source.path}: {error.strerror}; check the file" if isinstance(error, OSError) else error
             print(f"clinmlm: error: {fault}", file=sys.stderr)
     if faults:
         raise SystemExit(1)

@@ -66,7 +66,8 @@ class Table:
             if self.columns.count(column) > 1:
                 raise ClinmlmError(f"{name}, row {self._header_row}: two columns are named {column}; rename one")
         padded = delimiter != "\t" and f"{delimiter} " in top[self._header_row - 1]
-        rest = chain(top[self._header_row :], lines)
+        self._line_is_open = False
+        rest = map(self._note_ending, chain(top[self._header_row :], lines))
         self._records = csv.reader(rest, delimiter=delimiter, skipinitialspace=padded, strict=True)
 
     def __iter__(self) -> Iterator[Row]:
@@ -77,11 +78,17 @@ class Table:
                 yield Row(number, {}, "has a stray quote; quote the whole cell and double the quotes inside it")
             elif not any(map(str.strip, cells)) or self._repeats_header(cells):
                 continue
+            elif len(cells) < needed and self._line_is_open:
+                raise ClinmlmError(f"{self.name}, row {number}: ends early, so the file is cut off; export it again")
             elif len(cells) < needed or any(map(str.strip, cells[width:])):
                 fix = "quote cells that hold the delimiter or a line break"
                 yield Row(number, {}, f"has {len(cells)} cells where the header has {width}; {fix}")
             else:
                 yield Row(number, dict(zip(self.columns, cells + [""] * (width - len(cells)), strict=False)))
+
+    def _note_ending(self, line: str) -> str:
+        self._line_is_open = line[-1] not in "\r\n"
+        return line
 
     def _numbered_records(self) -> Iterator[tuple[int, list[str] | None]]:
         number = self._header_row

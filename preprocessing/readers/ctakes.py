@@ -22,7 +22,7 @@ _MENTIONS = {
 
 
 def read_xmi(name: str, stream: BinaryIO) -> Note | Dropped:
-    data = b"".join(block for _ in range(MAX_XMI_BYTES >> 20) if (block := stream.read(1 << 20)))
+    data = stream.read(MAX_XMI_BYTES)
     if stream.read(1):
         return Dropped(BAD, f"{name}: passes {MAX_XMI_BYTES:,} bytes; store one note a file")
     try:

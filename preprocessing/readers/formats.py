@@ -9,6 +9,7 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.tables import DELIMITERS, MissingColumnError, column_name
 from clinmlm.preprocessing.notes import BAD, MAX_NOTE_CHARS, SKIPPED, Dropped, Note, too_long
 from clinmlm.preprocessing.readers.ctakes import read_xmi
+from clinmlm.preprocessing.readers.fields import Fields
 from clinmlm.preprocessing.readers.json_files import read_json
 from clinmlm.preprocessing.readers.marked import unmark
 from clinmlm.preprocessing.readers.sources import Source
@@ -35,6 +36,8 @@ class _NoNotesError(ClinmlmError):
 def read_notes(source: Source, settings: TagSettings) -> Iterator[Note | Dropped]:
     """Something for each record. A file that cannot be read to its end is an error."""
     with explained(source.path, settings.encoding):
+        if source.is_packed and not source.size:
+            raise EOFError
         for name, stream in files_in(source.path):
             named = source.named and name == source.path
             try:
@@ -55,7 +58,7 @@ def _read(
     suffix = file_name.rpartition(".")[2]
     head = stream.peek()
     if not named and _ABOUT_THE_DATA.fullmatch(file_name):
-        raise _NoNotesError(f"{name}: skipped, as it is about the data; name it in --input if it holds notes")
+        raise _NoNotesError(f"{name}: is about the data, by its name; name it in --input if it holds notes")
     if head.startswith(b"PAR1") or suffix == "parquet":
         yield from read_parquet(name, stream, settings)
     elif suffix == "xmi" or (head.lstrip(codecs.BOM_UTF8 + b" \r\n")[:1] == b"<" and b"www.omg.org/XMI" in head):
@@ -74,13 +77,12 @@ def _read(
 
 
 def _has_header(start: str, settings: TagSettings) -> bool:
-    """Spreadsheets and databases save tables as .txt too."""
-    names = {column_name(settings.text_column)} if settings.text_column else {"text", "note_text"}
+    """Spreadsheets and databases save tables as .txt too. A note's line such as `phone, text, email` is no header."""
     for line in start.lstrip().splitlines()[:5]:
         for delimiter in DELIMITERS:
-            if delimiter in line and len(cells := line.split(delimiter)) > 1:
-                is_terse = all(len(cell.split()) <= 3 and "." not in cell and ":" not in cell for cell in cells)
-                if is_terse and names & set(map(column_name, cells)):
+            if delimiter in line and len(line) < 2000 and (fields := Fields.among(line.split(delimiter), settings)):
+                is_plainly_text = delimiter == "\t" and column_name(fields.text) == "text"
+                if fields.patient or fields.id or settings.text_column or is_plainly_text:
                     return True
     return False
 

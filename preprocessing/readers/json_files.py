@@ -13,6 +13,7 @@ from clinmlm.preprocessing.readers.fields import Fields, no_text_column
 from clinmlm.preprocessing.settings import TagSettings
 
 MAX_JSON_CHARS = 250_000_000  # of one value, which is parsed whole; JSON Lines files may be of any size
+_MAX_RECORDS_BEFORE_A_NOTE = 10_000
 _INVALID = object()
 
 
@@ -34,6 +35,8 @@ def read_json(name: str, stream: TextIO, settings: TagSettings, is_lines: bool) 
             yield place, fields.note(record, place)
         else:
             textless.append(place)
+            if len(textless) > _MAX_RECORDS_BEFORE_A_NOTE and not has_note:
+                break
     if textless and not has_note:
         raise no_text_column(name, settings)
     for place in textless:
@@ -51,8 +54,10 @@ def _values(name: str, stream: TextIO, is_lines: bool) -> Iterator[tuple[str, An
         except (ValueError, RecursionError):
             if is_first and (not is_lines or stripped in "{["):
                 yield name, _whole(name, "\n" * (number - 1) + line.lstrip("\ufeff") + stream.read(MAX_JSON_CHARS))
-            elif line[-1] not in "\r\n" and not stripped.endswith("}"):
-                raise ClinmlmError(f"{name}, line {number}: the file is cut off; copy or export it again") from None
+            elif line[-1] not in "\r\n":
+                raise ClinmlmError(
+                    f"{name}, line {number}: not valid JSON, so the file seems cut off; copy or export it again"
+                ) from None
             else:
                 yield f"{name}, line {number}", _INVALID
         is_first = False

@@ -34,13 +34,14 @@ def find_sources(patterns: Sequence[str], without: str | None = None) -> list[So
         pattern = pattern if storage.is_remote(pattern) else os.path.expanduser(pattern)  # noqa: PTH111
         if not pattern or not (files := storage.list_files(pattern)):
             raise ClinmlmError(f"{pattern}: no such file, or no file in it; check --input")
-        root = _identity(re.split(r"[*?\[]", pattern)[0])
+        # Clutter is looked for below the pattern's plain start only, which may itself be in a hidden folder.
+        itself = _identity(pattern)
+        root = re.split(r"[*?\[]", itself)[0].rpartition("/")[0]
         for path, size in files:
             identity = _identity(path)
-            named = identity == _identity(pattern)
-            below = identity[len(os.path.commonprefix([root, identity])) :] if not named else ""
+            below = identity.removeprefix(itself if identity.startswith(itself) else root)
             if not is_clutter(below) and not identity.startswith(left_out):
-                sources.setdefault(identity, Source(path, size, named))
+                sources.setdefault(identity, Source(path, size, named=identity == itself))
     if not sources:
         raise ClinmlmError(f"{patterns[0]}: holds only hidden files or the output; check --input")
     return list(sources.values())

@@ -36,7 +36,7 @@ def files_in(path: str) -> Iterator[tuple[str, io.BufferedReader]]:
             with tarfile.open(fileobj=stream, mode="r|") as archive:
                 for member in archive:
                     if member.isfile() and not is_clutter(member.name):
-                        yield f"{path}/{_printable(member.name)}", _decompressed(archive.extractfile(member))
+                        yield f"{path}/{_printable(member.name)}", _decompressed(archive.extractfile(member), _OneWay)
                 # tarfile takes a missing or garbled header for the end.
                 is_whole = archive.fileobj.tell() >= archive.offset + tarfile.BLOCKSIZE
                 while rest := archive.fileobj.read(HEAD_BYTES):
@@ -58,11 +58,16 @@ def _printable(name: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in name)
 
 
-def _decompressed(raw: Any) -> io.BufferedReader:
-    stream = io.BufferedReader(raw, HEAD_BYTES)
+class _OneWay(io.BufferedReader):
+    def seekable(self) -> bool:
+        return False  # a streamed tar file's members would raise when asked
+
+
+def _decompressed(raw: Any, reader: type[io.BufferedReader] = io.BufferedReader) -> io.BufferedReader:
+    stream = reader(raw, HEAD_BYTES)
     for magic, decompress in _DECOMPRESSORS.items():
         if re.match(magic, stream.peek()):
-            return io.BufferedReader(decompress(stream), HEAD_BYTES)
+            return _OneWay(decompress(stream), HEAD_BYTES)
     return stream
 
 

@@ -29,10 +29,8 @@ def read_csv(name: str, stream: TextIO, settings: TagSettings) -> Iterator[tuple
 def read_parquet(name: str, stream: io.BufferedReader, settings: TagSettings) -> Iterator[tuple[str, Note | Dropped]]:
     import pyarrow.parquet as pq
 
-    try:
-        stream.seek(0)
-    except (OSError, AttributeError):
-        raise ClinmlmError(f"{name}: Parquet cannot be read from inside this archive; unpack it first") from None
+    if not stream.seekable():
+        raise ClinmlmError(f"{name}: Parquet cannot be read while it is packed; unpack it first")
     file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
     names = file.schema_arrow.names
     fields = _fields(name, names, settings)

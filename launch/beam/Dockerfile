@@ -1,0 +1,18 @@
+# The worker image for Spark and Dataflow. From the top of a clone:
+#   docker build -f launch/beam/Dockerfile -t IMAGE .
+# Python's and Beam's versions must be the launcher's.
+ARG PYTHON=3.11
+ARG BEAM=2.78.0
+FROM apache/beam_python${PYTHON}_sdk:${BEAM}
+
+# For a model as the tagger: --build-arg EXTRA="torch transformers"
+ARG EXTRA=""
+COPY launch/beam/requirements.txt /tmp/
+RUN pip install --no-cache-dir -r /tmp/requirements.txt ${EXTRA}
+
+# The source is named folder by folder, so that no notes in the clone reach the image.
+COPY setup.py pyproject.toml README.md LICENSE /tmp/clinmlm/
+COPY clinmlm/__init__.py /tmp/clinmlm/clinmlm/
+COPY clinmlm/core /tmp/clinmlm/clinmlm/core
+COPY preprocessing /tmp/clinmlm/clinmlm/preprocessing
+RUN pip install --no-cache-dir --no-deps /tmp/clinmlm && rm -r /tmp/clinmlm

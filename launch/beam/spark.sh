@@ -1,0 +1,13 @@
+#!/bin/sh
+# `clinmlm preprocess` on a Spark cluster whose nodes run Docker. See docs/runners.md.
+#   SPARK_MASTER=spark://host:7077 JOB_SERVER_JAR=beam-runners-spark-3-job-server-2.78.0.jar IMAGE=clinmlm-worker \
+#     launch/beam/spark.sh --input hdfs://... --tokenizer MODEL --output hdfs://...
+exec clinmlm preprocess \
+  --runner=SparkRunner \
+  --spark_master_url="${SPARK_MASTER:?give the URL of the Spark master}" \
+  --spark_job_server_jar="${JOB_SERVER_JAR:?give the path of the Spark job server jar of Beam}" \
+  --environment_type=DOCKER \
+  --environment_config="${IMAGE:?give the worker image}" \
+  --environment_cache_millis=600000 \
+  --sdk_location=container \
+  "$@"

@@ -1,0 +1,54 @@
+import json
+import shutil
+import sys
+
+import pytest
+
+from clinmlm.cli import main
+from tests.helpers import TINY_BERT
+from tests.preprocessing.made_up import make_notes, write_csv
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inspect")
+    notes = write_csv(folder / "notes.csv", make_notes(600))
+    main(["preprocess", "--input", str(notes), "--tokenizer", TINY_BERT, "--output", str(folder / "corpus")])
+    return folder / "corpus"
+
+
+def test_json(corpus, capsys):
+    main(["inspect", str(corpus), "--json"])
+    record = json.loads(capsys.readouterr().out)
+    assert (record["notes_read"], record["sentences"]) == (600, 1800) and record["tokens"] > record["entities"] > 1800
+    share = record["entity_share"]
+    assert record["mask_rate"] == pytest.approx(0.4 * share + 0.12 * (1 - share), abs=0.02)
+
+
+def test_text_is_shown_only_on_request_and_coloured_only_on_a_terminal(corpus, capsys, monkeypatch):
+    main(["inspect", str(corpus)])
+    out = capsys.readouterr().out
+    assert "mask rate to expect" in out and "[CLS]" not in out
+    main(["inspect", str(corpus), "--examples", "2"])
+    out = capsys.readouterr().out
+    assert out.count("[CLS]") == 2 and "{[MASK]|" in out and "\033[" not in out
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    main(["inspect", str(corpus), "--examples", "2"])
+    assert "\033[" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        ("train-00000.tar", lambda data: data[:-1] + b"x", "does not match its checksum"),
+        ("heldout-00000.tar", lambda data: data[:512], "has 512 bytes"),
+        ("manifest.json", lambda data: data.replace(b'"tokens": ', b'"tokens": 1'), "counts are not those"),
+        ("manifest.json", lambda data: data.replace(b'"notes_read"', b'"other"'), "counts are not those"),
+    ],
+)
+def test_damage_is_found(corpus, tmp_path, name, damage, cause):
+    copy = shutil.copytree(corpus, tmp_path / "corpus")
+    (copy / name).write_bytes(damage((copy / name).read_bytes()))
+    with pytest.raises(SystemExit, match=f"{name}: .*{cause}"):
+        main(["inspect", str(copy)])

@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+from clinmlm.cli import main
+from tests.preprocessing.made_up import PLANTED, write_csv
+
+
+def test_a_line_for_each_note_with_offsets_into_the_text_as_read(tmp_path, capsys):
+    (tmp_path / "note.txt").write_bytes(b"No pain.\r\nHas fever.")
+    main(["tag", "--input", str(tmp_path)])
+    record = json.loads(capsys.readouterr().out)
+    assert (record["patient"], record["text"], record["sentences"]) == (
+        None,
+        "No pain.\r\nHas fever.",
+        [[0, 8], [10, 20]],
+    )
+    assert record["entities"][-1] == {"start": 14, "end": 19, "type": "sign_symptom"}
+
+
+def test_lexicon_and_text_column(tmp_path, capsys):
+    (tmp_path / "terms.tsv").write_text("term\ttype\nzorp\tmedication\n")
+    notes = write_csv(tmp_path / "notes.csv", [(1, 7, "zorp")], ["id", "mrn", "Letter"])
+    main(["tag", "--input", str(notes), "--lexicon", str(tmp_path / "terms.tsv"), "--text_column", "letter"])
+    record = json.loads(capsys.readouterr().out)
+    assert (record["id"], record["patient"], record["entities"]) == (
+        "1",
+        "7",
+        [{"start": 0, "end": 4, "type": "medication"}],
+    )
+
+
+def test_every_readable_note_is_printed_and_each_bad_file_named(tmp_path, capsys):
+    (tmp_path / "a.txt").write_bytes(PLANTED.encode() + b"\xff")
+    write_csv(tmp_path / "b.csv", [(1, 1, "x", PLANTED), (2, 2, "Fever.")])
+    (tmp_path / "c.txt").write_text("Cough.")
+    (tmp_path / "d.txt").symlink_to(tmp_path / "gone")
+    with pytest.raises(SystemExit, match="1"):
+        main(["tag", "--input", str(tmp_path)])
+    out, errors = capsys.readouterr()
+    assert [json.loads(line)["text"] for line in out.splitlines()] == ["Fever.", "Cough."]
+    first, second, third = errors.splitlines()
+    assert "a.txt" in first and "b.csv, row 2" in second and "d.txt" in third and "Zebulon" not in errors
