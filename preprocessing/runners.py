@@ -44,7 +44,7 @@ def parse_options(flags: Sequence[str]) -> PipelineOptions:
     if any("dask" in flag.lower() for flag in flags):
         try:
             importlib.import_module("apache_beam.runners.dask.dask_runner")  # defines the --dask options
-        except ImportError:
+        except (ImportError, AttributeError):
             raise ClinmlmError("the Dask runner is not installed; install clinmlm[dask]") from None
     parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
     for kind in PipelineOptions.__subclasses__():
@@ -60,15 +60,16 @@ def parse_options(flags: Sequence[str]) -> PipelineOptions:
 def make_pipeline(options: PipelineOptions, most_workers: int) -> beam.Pipeline:
     """`most_workers` is how many local processes are worth starting, where the options do not say."""
     name = options.view_as(StandardOptions).runner or "DirectRunner"
-    # Beam's DirectRunner would first try to download Prism.
-    if name.lower().rpartition(".")[2].removesuffix("runner") in ("direct", "fnapi"):
+    kind = name.lower().rpartition(".")[2].removesuffix("runner")
+    if kind in ("direct", "fnapi"):  # Beam's DirectRunner would first try to download Prism
         return beam.Pipeline(_local_runner(options.view_as(DirectOptions), most_workers), options)
-    if "dask" in name.lower():
-        from apache_beam.runners.dask.dask_runner import DaskOptions
+    if kind == "dask":
+        from apache_beam.runners.dask.dask_runner import DaskOptions, DaskRunner
 
         dask = options.view_as(DaskOptions)
         if not dask.npartitions and not dask.partition_size:
             dask.partition_size = 1  # or one worker gets every unit
+        return beam.Pipeline(DaskRunner(), options)  # Beam does not know it by its short name
     try:
         return beam.Pipeline(create_runner(name), options)
     except (ValueError, ImportError, RuntimeError) as error:

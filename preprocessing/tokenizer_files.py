@@ -16,7 +16,7 @@ _REFUSED = 3
 
 def save_tokenizer(name: str, with_markers: bool, folder: Path) -> None:
     """Leaves `tokenizer/` and `tokenizer.json` in the folder."""
-    if "transformers" in sys.modules:
+    if sys.modules.get("transformers"):
         _save(name, with_markers, folder)
         return
     # transformers imports torch wherever it can, which would cost the launcher seconds and half a gigabyte.

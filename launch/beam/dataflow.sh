@@ -10,6 +10,7 @@ exec clinmlm preprocess \
   --temp_location="${TEMP_LOCATION:?give a gs:// folder for the files of Dataflow}" \
   --sdk_container_image="${IMAGE:?give the worker image}" \
   --sdk_location=container \
+  --experiments=disable_logging_submission_environment \
   --no_use_public_ips \
   --machine_type=n2-standard-4 \
   --number_of_worker_harness_threads=1 \

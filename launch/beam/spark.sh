@@ -10,4 +10,5 @@ exec clinmlm preprocess \
   --environment_config="${IMAGE:?give the worker image}" \
   --environment_cache_millis=600000 \
   --sdk_location=container \
+  --experiments=disable_logging_submission_environment \
   "$@"

@@ -211,7 +211,7 @@ def test_the_graph_for_spark(tmp_path, monkeypatch):
 
 
 def test_the_graph_for_dataflow(tmp_path, monkeypatch):
-    """Beam's own validation and rewriting, with a mock in place of Google's client, which would look for credentials."""
+    """Beam's own validation and rewriting, with a mock for Google's client, which would look for credentials."""
     client = Mock(get_container_image_from_options=lambda options: options.get_all_options()["sdk_container_image"])
     monkeypatch.setattr(dataflow_internal, "apiclient", client, raising=False)
     variables = {"PROJECT": "a-project", "REGION": "europe-north1", "TEMP_LOCATION": "gs://bucket/tmp"}
