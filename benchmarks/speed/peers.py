@@ -26,22 +26,24 @@ Blocks = list[np.ndarray]
 
 
 def mask(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap) -> None:
-    collator, examples = _collator(settings), _examples(blocks)
-    batches = itertools.cycle(
-        examples[at : at + settings.batch_size] for at in range(0, len(examples), settings.batch_size)
-    )
+    """On bare tensors, which it takes two thirds faster than the dictionaries of run_mlm.py."""
+    collator, batch_size = _collator(settings), settings.batch_size or 1
+    batches = itertools.cycle(list(rows) for rows in torch.tensor(np.array(blocks)).long().split(batch_size))
     while True:
         end_lap(sum(collator(batch)["input_ids"].numel() for batch in itertools.islice(batches, lap_steps)))
 
 
-def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap) -> None:
-    """In line, which is faster for it than one worker process."""
+def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap, bare: bool) -> None:
+    """In line, so on one core. With `bare`, the collator gets arrays; else dictionaries, as in run_mlm.py."""
     import datasets
 
+    collator = _collator(settings)
     with tempfile.TemporaryDirectory() as folder:
-        datasets.Dataset.from_list(_examples(blocks)).save_to_disk(folder)
-        dataset = datasets.load_from_disk(folder)
-        loader = torch.utils.data.DataLoader(dataset, settings.batch_size, True, collate_fn=_collator(settings))
+        examples = [{"input_ids": ids} for ids in blocks] if bare else _examples(blocks)
+        datasets.Dataset.from_list(examples).save_to_disk(folder)
+        dataset = datasets.load_from_disk(folder).with_format("numpy" if bare else None)
+        collate = (lambda rows: collator([row["input_ids"] for row in rows])) if bare else collator
+        loader = torch.utils.data.DataLoader(dataset, settings.batch_size, shuffle=True, collate_fn=collate)
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         while True:
             end_lap(sum(batch["input_ids"].numel() for batch in itertools.islice(batches, lap_steps)))

@@ -69,11 +69,12 @@ class Training:
         return FlopCounter(self.model, path)(self.sample) / len(self.sample.ids)
 
 
-def data_row(peer_name: str, peer: Callable[..., None], our: Callable[..., None], inputs: Inputs) -> list[Side]:
+def data_row(their: dict[str, Callable[..., None]], our: Callable[..., None], inputs: Inputs) -> list[Side]:
     settings = inputs.settings("tiny", batch_size=256)
     by_entity = dataclasses.replace(settings, masking="entity", markers="on", packing="sentences")
+    blocks = _blocks(settings, _sample(settings))
     return [
-        Side(peer_name, partial(peer, settings, _blocks(settings, _sample(settings)), 50)),
+        *(Side(name, partial(work, settings, blocks, 64)) for name, work in their.items()),
         Side("clinmlm", partial(our, settings, 2000)),
         Side("clinmlm, entity masking with markers", partial(our, by_entity, 2000)),
     ]
@@ -119,8 +120,15 @@ def gpu_stages(inputs: Inputs) -> list[Side]:
 
 Row = Callable[[Inputs], list[Side]]
 CPU_ROWS: dict[str, Row] = {
-    "kernel": partial(data_row, "DataCollatorForLanguageModeling", peers.mask, ours.mask),
-    "loader": partial(data_row, "the collator over datasets", peers.load, ours.load),
+    "kernel": partial(data_row, {"DataCollatorForLanguageModeling": peers.mask}, ours.mask),
+    "loader": partial(
+        data_row,
+        {
+            "the collator over datasets, on arrays": partial(peers.load, bare=True),
+            "the same, as in run_mlm.py": partial(peers.load, bare=False),
+        },
+        ours.load,
+    ),
     "base_single": base_single,
     "base_full": base_full,
     "tiny": tiny,

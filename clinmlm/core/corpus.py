@@ -54,7 +54,10 @@ class Page(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> "Page":
         row = pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
-        return cls(*(row.column(name).values.to_numpy(zero_copy_only=False) for name in cls._fields))
+        ids, flags, *offsets = (column.values for column in row.columns)
+        # Ten times as fast as Arrow's own conversion of bits.
+        word_starts = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), count=len(flags), bitorder="little")
+        return cls(ids.to_numpy(), word_starts.view(bool), *(values.to_numpy() for values in offsets))
 
 
 class PageEntry(NamedTuple):

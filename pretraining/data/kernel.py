@@ -131,10 +131,12 @@ def mask_blocks(
     maskable = np.empty((blocks, 2), np.int32)
     tags, chosen = np.empty(rules.block_size, np.uint8), np.empty(rules.block_size, np.uint8)
     pool = np.empty(rules.block_size, np.uint32)
+    edges = NOTE_START | ENTITY_START * (max(rules.openers.max(), rules.class_words.max()) != ABSENT)
     for block in range(blocks):
         first, first_label, key = bounds[block], masked_bounds[block], keys[block]
         page, out = pages[block, : lengths[block]], ids[first:]
-        length = _lay_out(page[starts[block] : ends[block]], rules, out, tags)
+        pieces = page[starts[block] : ends[block]]
+        length = _copy(pieces, edges, rules, out, tags) or _lay_out(pieces, rules, out, tags)
         others = inside = 0
         block_positions = positions[first:]
         for at in range(length):
@@ -155,6 +157,19 @@ def mask_blocks(
         maskable[block, 0], maskable[block, 1] = others, inside
     end, last = bounds[-1], masked_bounds[-1]
     return ids[:end], positions[:end], bounds, masked[:last], masked_bounds, labels[:last], kinds[:last], maskable
+
+
+@step
+def _copy(pieces: np.ndarray, edges: int, rules: Rules, ids: np.ndarray, tags: np.ndarray) -> int:
+    """`_lay_out` in vector instructions, for a block with none of the tags in `edges`. For any other it returns 0."""
+    found, length = np.uint32(0), len(pieces)
+    inner_ids, inner_tags = ids[1:], tags[1:]
+    for at in range(length):
+        inner_ids[at], inner_tags[at] = pieces[at] & ID_BITS, pieces[at] >> TAG_SHIFT
+        found |= pieces[at]
+    ids[0], tags[0] = rules.cls_id, 0
+    tags[1] |= WORD_START
+    return 0 if found >> TAG_SHIFT & edges else _put(ids, tags, length + 1, rules.sep_id, 0)
 
 
 @step

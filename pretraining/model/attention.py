@@ -10,7 +10,7 @@ from clinmlm.pretraining.model.tensors import Rows
 def attend(
     query: Tensor | None, projected: Tensor, query_rows: Rows, key_rows: Rows, dropout: float, compiled: bool
 ) -> Tensor:
-    """`projected` is (rows, parts, heads, head size), and ends with keys and values. With no `query`, it is the first."""
+    """`projected` is (rows, parts, heads, head size). Its parts are queries, unless given apart, keys and values."""
     if compiled and _has_flash(projected) and projected.shape[-1] in (16, 32, 64):
         from clinmlm.pretraining.model.triton_attention import Attention
 

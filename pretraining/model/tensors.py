@@ -54,28 +54,18 @@ class Tensors:
     positions: Tensor
     masked: Tensor
     labels: Tensor
-    label_kinds: Tensor
     token_rows: Rows
     masked_rows: Rows
 
 
 def to_tensors(batch: Batch, device: torch.device) -> Tensors:
-    arrays = (
-        batch.ids,
-        batch.positions,
-        batch.masked,
-        batch.labels,
-        batch.label_kinds,
-        batch.bounds,
-        batch.masked_bounds,
-    )
-    ids, positions, masked, labels, kinds, bounds, masked_bounds = _upload(arrays, device)
+    arrays = batch.ids, batch.positions, batch.masked, batch.labels, batch.bounds, batch.masked_bounds
+    ids, positions, masked, labels, bounds, masked_bounds = _upload(arrays, device)
     return Tensors(
-        ids.long(),
-        positions.long(),
-        masked.long(),
+        ids,
+        positions,
+        masked,
         labels.long(),
-        kinds.long(),
         Rows(bounds, len(ids), int(np.diff(batch.bounds).max())),
         Rows(masked_bounds, len(masked), int(np.diff(batch.masked_bounds).max())),
     )
@@ -83,15 +73,19 @@ def to_tensors(batch: Batch, device: torch.device) -> Tensors:
 
 def _upload(arrays: tuple[np.ndarray, ...], device: torch.device) -> tuple[Tensor, ...]:
     """One copy from pinned memory, on a stream of its own, so that it overlaps the step before."""
-    sizes = [len(array) for array in arrays]
-    joined = torch.empty(sum(sizes), dtype=torch.int32, pin_memory=device.type == "cuda")
-    np.concatenate(arrays, out=joined.numpy())
-    if device.type == "cuda":
-        with torch.cuda.stream(_copy_stream(device)):
-            joined = joined.to(device, non_blocking=True)
-        torch.cuda.current_stream().wait_stream(_copy_stream(device))
-        joined.record_stream(torch.cuda.current_stream())
-    return joined.split(sizes)
+    if device.type != "cuda":
+        return tuple(map(torch.from_numpy, arrays))
+    # Each starts on 16 bytes, since Triton compiles a kernel again for every new mix of alignments.
+    starts = np.cumsum([0, *(len(array) + -len(array) % 4 for array in arrays)]).tolist()
+    places = [slice(start, start + len(array)) for start, array in zip(starts, arrays, strict=False)]
+    joined = torch.empty(starts[-1], dtype=torch.int32, pin_memory=True)
+    for place, array in zip(places, arrays, strict=True):
+        joined.numpy()[place] = array
+    with torch.cuda.stream(_copy_stream(device)):
+        joined = joined.to(device, non_blocking=True)
+    torch.cuda.current_stream().wait_stream(_copy_stream(device))
+    joined.record_stream(torch.cuda.current_stream())
+    return tuple(joined[place] for place in places)
 
 
 @cache

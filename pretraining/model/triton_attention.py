@@ -12,6 +12,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import constexpr, tensor
 
 from clinmlm.pretraining.model.dropout import draw, least_kept
 from clinmlm.pretraining.model.tensors import Rows
@@ -22,21 +23,22 @@ _VARYING = ["query_total", "key_total", "least"]
 
 
 @triton.jit
-def _tile(base: tl.tensor, rows: tl.tensor, stride: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
+def _tile(base: tensor, rows: tensor, stride: tensor, SIZE: constexpr) -> tensor:
     return base + rows[:, None] * stride + tl.arange(0, SIZE)[None, :]
 
 
 @triton.jit
-def _span(bounds: tl.tensor, block: tl.tensor) -> tuple:
+def _span(bounds: tensor, block: tensor) -> tuple:
     first = tl.load(bounds + block)
     return first.to(tl.int64), tl.load(bounds + block + 1) - first
 
 
 @triton.jit(do_not_specialize=_VARYING)
 def _forward(
-    query: tl.tensor, key: tl.tensor, out: tl.tensor, log_sums: tl.tensor, query_bits: tl.tensor, key_bits: tl.tensor, query_bounds: tl.tensor, key_bounds: tl.tensor,
-    query_stride: tl.tensor, key_stride: tl.tensor, query_total: tl.tensor, key_total: tl.tensor, least: tl.tensor, kept_scale: tl.tensor, scale: tl.tensor,
-    HEADS: tl.constexpr, SIZE: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
+    query: tensor, key: tensor, out: tensor, log_sums: tensor, query_bits: tensor, key_bits: tensor,
+    query_bounds: tensor, key_bounds: tensor, query_stride: tensor, key_stride: tensor,
+    query_total: tensor, key_total: tensor, least: tensor, kept_scale: tensor, scale: tensor,
+    HEADS: constexpr, SIZE: constexpr, QUERIES: constexpr, KEYS: constexpr,
 ) -> None:  # fmt: skip
     head, block = tl.program_id(1), tl.program_id(2)
     query_first, query_count = _span(query_bounds, block)
@@ -69,10 +71,11 @@ def _forward(
 
 @triton.jit(do_not_specialize=_VARYING)
 def _backward(
-    to_query: tl.tensor, to_key: tl.tensor, to_out: tl.tensor,
-    query: tl.tensor, key: tl.tensor, out: tl.tensor, log_sums: tl.tensor, query_bits: tl.tensor, key_bits: tl.tensor, query_bounds: tl.tensor, key_bounds: tl.tensor,
-    query_stride: tl.tensor, key_stride: tl.tensor, query_total: tl.tensor, key_total: tl.tensor, least: tl.tensor, kept_scale: tl.tensor, scale: tl.tensor,
-    HEADS: tl.constexpr, SIZE: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
+    to_query: tensor, to_key: tensor, to_out: tensor,
+    query: tensor, key: tensor, out: tensor, log_sums: tensor, query_bits: tensor, key_bits: tensor,
+    query_bounds: tensor, key_bounds: tensor, query_stride: tensor, key_stride: tensor,
+    query_total: tensor, key_total: tensor, least: tensor, kept_scale: tensor, scale: tensor,
+    HEADS: constexpr, SIZE: constexpr, QUERIES: constexpr, KEYS: constexpr,
 ) -> None:  # fmt: skip
     """Scores are transposed here, a key to a row. Keys past the block's end load as zeros, and so add nothing."""
     head, block = tl.program_id(0), tl.program_id(1)
