@@ -98,7 +98,7 @@ class Classifier:
         rows = [row for instance in instances for row in instance.rows]
         lengths = np.array([len(row) for row in rows])
         mask = np.arange(lengths.max()) < lengths[:, None]
-        ids = np.full(mask.shape, self.encoder.tokenizer.pad_token_id or 0)
+        ids: np.ndarray = np.full(mask.shape, self.encoder.tokenizer.pad_token_id or 0)
         ids[mask] = np.concatenate(rows)
         with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
             output = self.module(input_ids=self.tensor(ids), attention_mask=self.tensor(mask.astype(np.int64)))

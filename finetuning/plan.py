@@ -40,8 +40,6 @@ class Cell(NamedTuple):
 
 
 class TestSet(NamedTuple):
-    __test__ = False  # not for pytest
-
     folds: list[list[Note]]  # what each fold's model is tested on
     fingerprint: str
     texts_in_train: int
@@ -93,6 +91,8 @@ class Experiment:
 def plan(settings: FinetuneSettings) -> list[Experiment]:
     task = TASKS[settings.task](settings.window, settings.max_chunks, settings.pooling)
     paths = list(dict.fromkeys([*settings.data, *settings.test_data]))
+    if inside := [path for path in paths if settings.output.resolve().is_relative_to(path.resolve())]:
+        raise ClinmlmError(f"{settings.output}: is inside {inside[0]} and would be read as data; give another --output")
     names = dict(zip(paths, short_names([path.absolute() for path in paths]), strict=True))
     corpora = {names[path]: read_corpus(task.name, path, settings) for path in paths}
     sources = {
@@ -126,7 +126,7 @@ def plan(settings: FinetuneSettings) -> list[Experiment]:
 
 def short_names(paths: Sequence[Path]) -> list[str]:
     """Names for folders: the last part of each path, with as many parents as it takes to tell it from the others."""
-    names = []
+    names: list[str] = []
     for path in paths:
         others = [other for other in paths if other is not path]
         depths = range(1, len(path.parts) + 1)

@@ -78,7 +78,7 @@ class FinetuneSettings(ReadingSettings):
     output: Path
     """The folder for results, predictions and models. The same command again skips what is finished."""
     test_data: list[Path] = field(default_factory=list)
-    """More test sets, such as another domain's: a corpus's given test split, or else all of it."""
+    """More test sets, such as another domain's: a corpus's given test or dev split, or else all of it."""
     recipe: str | None = None
     """A YAML file of these settings, or `tiny` for very small encoders. Flags override it."""
     seeds: list[int] = field(default_factory=lambda: [42])
@@ -179,7 +179,7 @@ class ScoreSettings(ReadingSettings):
     predictions: Path
     """A file from `finetune` or `predict`; or PubMedQA's official file; or a folder of Anafora or brat files."""
     data: Path | None = None
-    """The gold corpus. Its given test split is scored, or else all of it."""
+    """The gold corpus. Its given test or dev split is scored, or else all of it."""
     task: str | None = choice(*TASK_DEFAULTS, default=None)
     """Needed where the predictions are not in clinmlm's own format."""
     split: str | None = choice("train", "dev", "test", "all", default=None)

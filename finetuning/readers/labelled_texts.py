@@ -11,25 +11,29 @@ from clinmlm.finetuning.icd10 import is_code
 from clinmlm.finetuning.notes import Note
 from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, opening, read_text
-from clinmlm.finetuning.readers.records import SUFFIXES, Record, read_records
+from clinmlm.finetuning.readers.records import SUFFIXES, Record, plain_name, read_records
 from clinmlm.finetuning.settings import ReadingSettings
 
 Places = dict[str, str]  # where each label first stands
 
 
 def read_single_labels(layout: Layout, settings: ReadingSettings) -> list[Note]:
-    notes = []
+    notes, places = [], []
     for record, column, note in _rows(layout, settings, ("label", "class", "category")):
-        note.labels = [record.require(column).strip()]
+        note.labels = [plain_name(record.require(column))]
         notes.append(note)
-    return _respell(notes, layout)
+        places.append(record.place)
+    counts = Counter(note.labels[0] for note in _respell(notes, layout))
+    if lone := [place for place, note in zip(places, notes, strict=True) if counts[note.labels[0]] == 1]:
+        warn(f"{lone[0]}: no other row has this label, so it may be misspelt ({len(lone)} such rows)")
+    return notes
 
 
 def read_label_lists(layout: Layout, settings: ReadingSettings, places: Places) -> list[Note]:
     """A row lists its labels; or rows with one id and text give one label each."""
     notes: dict[tuple[str, str, str | None], Note] = {}
     for record, column, note in _rows(layout, settings, ("labels", "label", "codes", "code")):
-        labels = _label_list(record, column)
+        labels = list(map(plain_name, _label_list(record, column)))
         places.update({label: record.place for label in labels if label not in places})
         notes.setdefault((note.id, note.text, note.split), note).labels += labels
     return _respell(list(notes.values()), layout)
@@ -52,10 +56,10 @@ def _label_list(record: Record, column: str) -> list[str]:
 
 
 def _respell(notes: list[Note], layout: Layout) -> list[Note]:
-    """`Yes` and `yes`, or `1` and `1.0`, are one label, in its most frequent spelling."""
+    """`Yes` and `yes` are one label, in its most frequent spelling."""
     spellings = defaultdict(list)
     for label, _ in Counter(label for note in notes for label in note.labels).most_common():
-        spellings[re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(label.casefold().split()))].append(label)
+        spellings[" ".join(label.casefold().split())].append(label)
     usual = {label: labels[0] for labels in spellings.values() for label in labels}
     if len(usual) > len(spellings):
         warn(f"{layout.root}: {len(usual) - len(spellings)} labels differ from others only in spelling, and join them")
@@ -70,7 +74,7 @@ def is_bioscope(path: Path) -> bool:
 
 def read_bioscope(layout: Layout) -> list[Note]:
     """A sentence is uncertain if it has a speculation cue."""
-    notes = []
+    notes: list[Note] = []
     for path in filter(is_bioscope, layout.datasets(".xml")):
         split = layout.split_of(path)
         for number, document in enumerate(parse_xml(path.read_bytes(), str(path)).iter("Document"), 1):
@@ -89,7 +93,7 @@ def codiesp_tables(layout: Layout) -> list[Path]:
 
 
 def read_codiesp(layout: Layout, places: Places) -> list[Note]:
-    notes = []
+    notes: list[Note] = []
     for table in codiesp_tables(layout):
         split = layout.split_of(table.parent)
         paths = Layout(table.with_name("text_files")).ending(".txt")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.tables import read_table
+from clinmlm.core.tables import column_name, read_table
 from clinmlm.finetuning.notes import Mention, Note, Span
 from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, opening
-from clinmlm.finetuning.readers.records import SUFFIXES, Record, read_records
+from clinmlm.finetuning.readers.records import SUFFIXES, Record, plain_name, read_records
 from clinmlm.finetuning.settings import ReadingSettings
 
 _NEGATED = ("1", "+1", "true", "yes", "neg", "negated", "absent")
@@ -25,11 +25,11 @@ def read_negation_tables(layout: Layout, settings: ReadingSettings) -> list[Note
     notes = []
     for path in layout.datasets(*SUFFIXES, ".txt"):
         top, split = opening(path), layout.split_of(path)
-        if re.search(rb"(?i)concept\b.*\bsentence\b", top.partition(b"<e>")[0]):
+        if {b"concept", b"sentence"} <= set(re.findall(rb"\w+", top.partition(b"<e>")[0].lower())):
             rows = _negex(path, split, settings)
         elif _LABEL_FILE.fullmatch(path.stem):
             continue
-        elif b"<e>" in top.lstrip().partition(b"\n")[0] and not path.suffix.lower().endswith(("json", "jsonl")):
+        elif re.match(rb"\s*[^\r\n]*<e>", top) and "json" not in path.suffix.lower():
             rows = _marked(_semeval(path, settings.text_column), split, settings)
         else:
             rows = _marked(read_records(path, settings.text_column), split, settings)
@@ -41,7 +41,7 @@ Row = tuple[Note, Span, str, str]  # with its label and its place
 
 
 def _labelled(path: Path, rows: list[Row], negated_label: str | None) -> list[Note]:
-    labels = [label.strip().lower().removesuffix(".0") for _, _, label, _ in rows]
+    labels = [plain_name(label).lower() for _, _, label, _ in rows]
     signed = "-1" in labels  # then 0 is SemEval's "do not score"
     notes = []
     for (note, span, _, place), label in zip(rows, labels, strict=True):
@@ -82,7 +82,7 @@ def _semeval(path: Path, text_column: str) -> Iterator[Record]:
         lines = [(number, f"{label.strip()}\t{line}") for (number, line), label in zip(lines, labels, strict=True)]
     for count, (number, line) in enumerate(lines, 1):
         label, _, text = line.partition("\t")
-        yield Record(f"{path}, line {number}", f"{path.name}:{count}", {"label": label, text_column: text})
+        yield Record(f"{path}, line {number}", f"{path.name}:{count}", {"label": label, column_name(text_column): text})
 
 
 def _negex(path: Path, split: str | None, settings: ReadingSettings) -> Iterator[Row]:

@@ -1,5 +1,7 @@
 """The rows of CSV, TSV, JSON Lines and cnlpt JSON files, in one shape."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,12 +33,10 @@ class Record(NamedTuple):
         value = self.values.get(column_name(column))
         if isinstance(value, list | dict):
             raise ClinmlmError(f"{self.place}: {column} holds several values; give one")
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
         return "" if value is None else str(value)
 
     def first(self, columns: tuple[str, ...]) -> str:
-        return next((value for column in columns if (value := self.get(column).strip())), "")
+        return next((value for column in columns if (value := plain_name(self.get(column)))), "")
 
     def require(self, column: str) -> str:
         if not (value := self.get(column)).strip():
@@ -53,10 +53,15 @@ class Record(NamedTuple):
 
     def note(self, text: str, split: str | None, group_column: str | None) -> Note:
         """With nothing else to go by, equal texts are one document."""
-        group = self.require(group_column).strip() if group_column else self.first(GROUP_COLUMNS)
+        group = plain_name(self.require(group_column)) if group_column else self.first(GROUP_COLUMNS)
         if "split" in self.values and not (split := SPLIT_NAMES.get(self.get("split").strip().lower(), split)):
             raise ClinmlmError(f"{self.place}: split is not train, dev or test; make it one of those")
         return Note(self.first(ID_COLUMNS) or self.id, text, group or " ".join(text.lower().split()), split)
+
+
+def plain_name(cell: str) -> str:
+    """An id or a label. Spreadsheets and pandas write 12 as 12.0, which would make two patients of one."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFKC", cell).strip().replace("−", "-"))
 
 
 def read_records(path: Path, *columns: str) -> Iterator[Record]:

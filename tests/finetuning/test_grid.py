@@ -9,7 +9,7 @@ import pytest
 
 from clinmlm.finetuning import FinetuneSettings, finetune, runner
 from tests.finetuning.made_up import CORPORA, QUICK, arguments, brat, clinmlm, labelled_table, save_encoder, thyme
-from tests.helpers import ROOT, TINY_BERT, run_clinmlm
+from tests.helpers import ROOT, TINY_BERT
 
 
 @pytest.fixture
@@ -166,14 +166,16 @@ def test_a_diverged_run_is_reported_and_loses_the_grid(flags):
 def test_workers_and_a_slurm_array_give_the_results_of_one_process(flags, tmp_path):
     flags["seeds"] = [1, 2, 3]
     alone = results_of(flags)
-    spread = run_clinmlm(*arguments("finetune", **flags | {"devices": ["cpu", "cpu"], "output": tmp_path / "pool"}))
-    assert spread.stdout.startswith("model ") and len(spread.stdout.splitlines()) == 2
+    results_of(flags, devices=["cpu", "cpu"], output=tmp_path / "pool")
 
     array = {"SLURM_ARRAY_TASK_MIN": "4", "SLURM_ARRAY_TASK_MAX": "5", "SLURM_ARRAY_TASK_COUNT": "2"}
     array["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     command = ["bash", ROOT / "launch/finetune.sbatch", *arguments("", **flags | {"output": tmp_path / "array"})[1:]]
-    tasks = [subprocess.Popen(command, env=os.environ | array | {"SLURM_ARRAY_TASK_ID": index}) for index in "45"]
-    assert [task.wait(600) for task in tasks] == [0, 0]
+    places = [os.environ | array | {"SLURM_ARRAY_TASK_ID": index} for index in "45"]
+    tasks = [subprocess.Popen(command, env=place, stdout=subprocess.PIPE, text=True) for place in places]
+    printed = "".join(task.communicate(timeout=600)[0] for task in tasks)
+    assert [task.returncode for task in tasks] == [0, 0]
+    assert {line.split()[0] for line in printed.splitlines()} == {"model", str(flags["model"])}
     for name in ("pool", "array"):
         assert json.loads((tmp_path / name / "results.json").read_text())["runs"] == alone["runs"]
 
@@ -202,6 +204,11 @@ def test_a_bad_setting_is_refused_before_anything_is_written(changes, message, f
     with pytest.raises(SystemExit, match=message):
         results_of(flags, **changes)
     assert not flags["output"].exists()
+
+
+def test_an_output_inside_the_data_is_refused(flags):
+    with pytest.raises(SystemExit, match="would be read as data"):
+        results_of(flags, data=flags["data"].parent, output=flags["data"].parent / "out")
 
 
 def test_bert_tiny_learns_negex_through_the_python_entry_point(open_corpus, tmp_path):

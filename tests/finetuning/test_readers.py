@@ -182,6 +182,12 @@ def test_tables_as_people_save_them_read_alike(files, read):
     assert rows == [("1", "no, fever", "yes"), ("2", "cough", "no"), ("3", "rash", "yes")]
 
 
+def test_numbers_and_accents_have_one_spelling_and_a_lone_label_is_pointed_out(read, capsys):
+    notes = read("classification", {"a.csv": "patient,text,label\n7,a,1\n7.0,b,1.0\n7,c,\xe9\n7,d,e\u0301\n7,e,l\n"})
+    assert ({note.group for note in notes}, [note.labels[0] for note in notes]) == ({"7"}, list("11éél"))
+    assert "a.csv, row 6: no other row has this label" in capsys.readouterr().err
+
+
 def test_a_table_names_patients_and_splits(read):
     files = {"a.csv": "subject_id,site,split,text,label\n7,x,Train,a,1\n8,x,validation,b,0\n"}
     assert [(note.group, note.split) for note in read("classification", files)] == [("7", "train"), ("8", "dev")]
