@@ -1,20 +1,25 @@
 """`clinmlm pretrain` on one rank, from its settings to its last line."""
 
 import contextlib
+import dataclasses
 import signal
 
+from clinmlm.core.errors import ClinmlmError
 from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.cluster.stopping import StopRequest
 from clinmlm.pretraining.dry_run import dry_run
-from clinmlm.pretraining.job import prepare
+from clinmlm.pretraining.job import Job, prepare
 from clinmlm.pretraining.loop import Run
 from clinmlm.pretraining.run_folder import RunFolder
 from clinmlm.pretraining.settings import PretrainSettings
+
+_MAY_DIFFER_BY_NODE = {"corpus", "model", "output", "ds_config", "recipe", "loader_workers", "timeout_seconds"}
 
 
 def pretrain(settings: PretrainSettings, cluster: Cluster, stop: StopRequest) -> tuple[str, int]:
     """Returns what to tell the user, and the exit status."""
     job, block_counts = prepare(settings, cluster)
+    _check_ranks_agree(job)
     if settings.dry_run:
         return dry_run(job), 0
     folder = RunFolder(settings.output)
@@ -40,3 +45,15 @@ def pretrain(settings: PretrainSettings, cluster: Cluster, stop: StopRequest) ->
     if step < job.steps:
         return f"Saved at step {step}. The same command without --stop_after resumes the run.", 0
     return f"Finished {step} steps. The model is in {folder.final}", 0
+
+
+def _check_ranks_agree(job: Job) -> None:
+    """Nodes that are started one by one may get different commands, and would then hang or mix two runs."""
+    flags = dataclasses.asdict(job.settings)
+    mine = {f"--{name}": value for name, value in flags.items() if name not in _MAY_DIFFER_BY_NODE} | job.fixed()
+    mine |= {"--micro_batch_size": job.config.micro_batch_size, "precision": job.config.precision}
+    first = job.cluster.gather(mine)[0]
+    with job.cluster.together():
+        for name, value in mine.items():
+            if value != first[name]:
+                raise ClinmlmError(f"{name} is {value}, but {first[name]} on rank 0; give every node the same command")

@@ -1,6 +1,7 @@
 """A run's folder: who may write it, and the record of what it trains."""
 
 import contextlib
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -78,8 +79,9 @@ def step_folder(parent: Path, step: int) -> Path:
 
 
 def whole_folders(parent: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted(parent.glob("step_*"), key=lambda path: (len(path.name), path.name))
+    """Oldest first. A user's copy under another name is not ours to load or to delete."""
+    ours = (path for path in parent.glob("step_*") if re.fullmatch(r"step_\d{7,}", path.name))
+    return sorted(ours, key=lambda path: (len(path.name), path.name))
 
 
 def partial_folder(folder: Path) -> Path:

@@ -26,7 +26,7 @@ def test_new_rows_start_at_the_mean_and_old_logits_stay(family, rows, tied):
 
 def test_a_folder_with_no_vocabulary_is_refused(tmp_path):
     make_model().config.save_pretrained(tmp_path)
-    with pytest.raises(ClinmlmError, match="holds no vocabulary|cannot be loaded"):
+    with pytest.raises(ClinmlmError, match="holds no vocabulary"):
         load_tokenizer(str(tmp_path))
 
 

@@ -18,15 +18,20 @@ _SERVER.set_forkserver_preload(["tests.pretraining.warm"])
 
 
 class Ranks:
-    """Started at once, as a launcher would. `before(rank)` runs in each, ahead of the command."""
+    """Started at once, as a launcher would. `before(rank)` runs in each first. `flags` may be a list, by rank."""
 
-    def __init__(self, flags, count=1, before=None, target=main):
+    def __init__(self, flags, count=1, before=None):
         self.port, self.logs = Port(), tempfile.TemporaryDirectory()
         self.processes = []
         for rank in range(count):
             place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count}
             place |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": self.port.number}
-            arguments = target, ["pretrain", *words(flags)], place, self.logs.name, before
+            arguments = (
+                ["pretrain", *words(flags[rank] if isinstance(flags, list) else flags)],
+                place,
+                self.logs.name,
+                before,
+            )
             self.processes.append(_SERVER.Process(target=_run_rank, args=arguments, daemon=True))
             self.processes[-1].start()
 
@@ -66,14 +71,14 @@ class Port(socket.socket):
             return caller.connect_ex(("127.0.0.1", self.number)) == 0
 
 
-def _run_rank(target, argv, place, logs, before):
+def _run_rank(argv, place, logs, before):
     os.environ.update({name: str(value) for name, value in place.items()})
     for name in ("stdout", "stderr"):
         with Path(logs, f"{place['RANK']}.{name}").open("w") as log:
             os.dup2(log.fileno(), getattr(sys, name).fileno())
     if before:
         before(place["RANK"])
-    target(argv)
+    main(argv)
 
 
 def words(flags):

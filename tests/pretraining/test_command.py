@@ -63,6 +63,11 @@ def test_a_shard_that_one_rank_finds_damaged_stops_both_with_one_line(flags, tmp
     assert "rank 1: " in line and "train-1.tar: the shard does not match" in line
 
 
+@pytest.mark.parametrize(("name", "value"), [("seed", 1), ("save_every", 7)])
+def test_nodes_given_different_commands_are_refused(flags, name, value):
+    assert f"rank 1: --{name} is {value}, but " in refusal([flags, flags | {name: value}], 2)
+
+
 def test_a_folder_with_other_work_in_it_is_left_alone(flags):
     (flags["output"] / "final").mkdir(parents=True)
     assert "holds final but no run" in refusal(flags)
@@ -77,12 +82,13 @@ def test_changed_data_or_settings_are_refused_by_name(flags, tmp_path):
         assert change in line
     assert "--corpus checksum was" in line and "--model checksum was" in line
     assert line.count(" was ") == 5 and (flags["output"] / "metrics.jsonl").read_bytes() == before
+    shutil.copytree(flags["output"] / "checkpoints/step_0000002", flags["output"] / "checkpoints/step_0000002.my_copy")
     moved = {name: shutil.copytree(flags[name], tmp_path / name) for name in ("corpus", "model")}
     train(
         flags | moved | {"log_every": 2, "save_every": 1, "keep_checkpoints": 3, "micro_batch_size": 3, "stop_after": 6}
     )
     assert [line["step"] for line in lines(flags["output"])] == [1, 2, 4, 6]
-    assert sorted(path.name[-1] for path in (flags["output"] / "checkpoints").iterdir()) == ["4", "5", "6"]
+    assert sorted(path.name[-1] for path in (flags["output"] / "checkpoints").iterdir()) == ["4", "5", "6", "y"]
 
 
 def list_shard_reads(listing, _rank):

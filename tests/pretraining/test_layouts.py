@@ -22,7 +22,6 @@ def assert_matches(run, plain, tolerance=1e-5):
     ids = torch.arange(5, 45).view(2, 20)
     logits = [m(input_ids=ids).logits for m in (AutoModelForMaskedLM.from_pretrained(run / "final"), model)]
     torch.testing.assert_close(*logits, atol=tolerance, rtol=0)
-    print("GAP", np.abs(np.array(curve(run)) - losses).max(), (logits[0] - logits[1]).abs().max().item())
 
 
 def test_the_batches_have_uneven_and_missing_labels(flags):

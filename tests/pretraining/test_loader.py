@@ -84,7 +84,6 @@ def test_64_ranks_share_the_batches_and_the_bytes(tmp_path, reads):
         read.append(sum(entry.size for _, entry in reads))
     assert len(set(seen)) == len(seen) > stream.order.blocks - 128
     fair = sum(entry.size for _, entry in stream.corpus.pages("train")) / 64
-    print("SHARE", max(read) / fair)
     assert max(read) < 1.15 * fair  # a slot's 32 pages, and the one at each end that it shares
 
 
@@ -108,5 +107,4 @@ def test_memory_stays_flat_at_ten_times_the_corpus(tmp_path):
             pass
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    print("PEAKS", peaks)
     assert peaks[2] < 1.1 * peaks[1]

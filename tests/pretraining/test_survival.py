@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,6 @@ def test_a_killed_run_ends_as_an_unbroken_one(unbroken, tmp_path, moment):
     with Ranks(flags, ranks, partial(faults.kill_at, run, number, delay)) as killed:
         wait_until(lambda: not killed.processes[0].is_alive())
     assert killed.statuses[0] == -signal.SIGKILL and not (run / "final").exists()
-    print("KILL", config, ranks, events[number][-60:], delay, [p.name for p in run.rglob("*.partial")])
     train(flags, ranks)
     assert_same_run(run, expected["output"])
     assert [line["step"] for line in lines(run)] == list(range(1, 13))
@@ -91,7 +91,8 @@ def test_a_signal_to_any_rank_saves_and_stops_them_all(unbroken, tmp_path):
     flags = expected | {"output": tmp_path / "run"}
     cases = [(2, [None, signal.SIGTERM]), (4, [signal.SIGUSR1, None]), (7, [signal.SIGINT, signal.SIGTERM])]
     for step, numbers in cases:
-        stopped, number = attempt(flags, 2, before=partial(faults.signal_at, step, numbers)), max(filter(None, numbers))
+        stopped = attempt(flags, 2, before=partial(faults.signal_at, step - 1, numbers))
+        number = max(filter(None, numbers))
         assert stopped.statuses == [128 + number] * 2
         assert f"Saved at step {step} on {number.name}" in stopped.stdout
     train(flags, 2)
@@ -204,7 +205,7 @@ def test_a_non_finite_loss_on_one_rank_never_reaches_the_weights(flags, tmp_path
     flags |= {"ds_config": write_config(tmp_path, config, **changes), "steps": 5, "export_every": 1}
     result = train(flags | {"micro_batch_size": 2}, 2, before=partial(faults.poison, {2: math.nan, 4: math.inf}))
     weights = [path.read_bytes() for path in sorted(flags["output"].glob("exports/*/model.safetensors"))]
-    assert [a != b for a, b in zip(weights[1:], weights[2:], strict=False)] == [False, True, False, True]
+    assert [a != b for a, b in pairwise(weights[1:])] == [False, True, False, True]
     assert all(weight.isfinite().all() for weight in load_file(flags["output"] / "final/model.safetensors").values())
     assert curve(flags["output"], "skipped_steps") == [0, 1, 1, 2, 2]
     assert "2 of 5 updates were skipped" in result.stderr

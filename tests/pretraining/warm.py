@@ -1,9 +1,11 @@
 """What the fork server imports, once, so that a rank forked from it starts in no time."""
 
 import atexit
+import functools
 import gc
 import importlib
 import os
+import tempfile
 
 import numpy as np
 
@@ -16,12 +18,20 @@ def warm_up():
         importlib.import_module(f"deepspeed.{name}")
     for name in ["clinmlm.pretraining.command", "pytest", "tests.pretraining.ranks"]:
         importlib.import_module(name)
+    import torch
+    from transformers import AutoModelForMaskedLM
+
+    from clinmlm.core.pretrained import load_pretrained
+    from clinmlm.pretraining import loop
     from clinmlm.pretraining.data.loader import mask_page
-    from tests.pretraining.made_up import make_model, make_page
+    from tests.pretraining.made_up import make_page, save_model
     from tests.pretraining.streams import rules_for
 
     mask_page(make_page(np.random.default_rng(0), 50), rules_for(), 0)
-    make_model()
+    with tempfile.TemporaryDirectory() as folder:
+        load_pretrained(AutoModelForMaskedLM, save_model(folder))
+    loop.measure_matmul_peak = functools.cache(loop.measure_matmul_peak)
+    loop.measure_matmul_peak(torch.device("cpu"), torch.float32)
 
 
 warm_up()
