@@ -53,16 +53,19 @@ def report(title: str, tagger: Tagger, documents: list[Document], types: Sequenc
 
 
 def report_speed(name: str, tagger: Tagger, tokenizer: Callable[[list[str]], object], texts: list[str]) -> None:
-    """Note by note in turn, so that both meet the same load on the machine."""
+    """In turn, a fiftieth of the texts at a time, so that both meet the same load on the machine."""
     ours = theirs = 0.0
-    for text in texts:
+    for turn in range(50):
+        chosen = texts[turn::50]
         started = time.process_time()
-        sentences = split_sentences(text)
-        tagger.entities(text, sentences)
+        spans = [split_sentences(text) for text in chosen]
+        for text, sentences in zip(chosen, spans, strict=True):
+            tagger.entities(text, sentences)
         ours += time.process_time() - started
-        batch = [text[start:end] for start, end in sentences]
+        batches = [[text[slice(*span)] for span in sentences] for text, sentences in zip(chosen, spans, strict=True)]
         started = time.process_time()
-        tokenizer(batch or [""])
+        for batch in filter(None, batches):
+            tokenizer(batch)
         theirs += time.process_time() - started
     words = sum(len(text.split()) for text in texts)
     print(f"{name}, words per CPU s: split and tag {words / ours:,.0f}; tokenizer(sentences) {words / theirs:,.0f}")

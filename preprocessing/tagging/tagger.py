@@ -1,6 +1,7 @@
 """The built-in tagger: the longest term or time at each word, left to right."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -41,7 +42,8 @@ class _Words(dict[str, Word]):
             entity_type = lexicon.terms.get(key) or type_from_form(key, lexicon.terms)
         worth_a_look = entity_type or key in HEADS or (len(text) > 1 and text.isupper())
         roles = "tT" if worth_a_look else "ob" if key in lexicon.prefixes else " s"
-        return Word(text, key, entity_type, code_of(text) + roles[key in lexicon.sequels])
+        codes = sys.intern(code_of(text) + roles[key in lexicon.sequels])  # shared, they stay in the CPU's cache
+        return Word(text, key, entity_type, codes)
 
 
 class Tagger:
