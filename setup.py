@@ -14,7 +14,6 @@ setup(
     package_data={"": ["*.yaml", "*.json", "*.jsonl", "*.tsv", "*.txt", "py.typed"]},
     entry_points={"console_scripts": ["clinmlm = clinmlm.cli:main"]},
     install_requires=[
-        "ahocorasick_rs>=1.0.3,<2",
         "apache-beam>=2.78,<2.79",
         "deepspeed>=0.20.3,<0.21",
         "filelock>=3.20,<5",
