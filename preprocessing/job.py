@@ -12,6 +12,7 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.preprocessing import output, storage
 from clinmlm.preprocessing.intake import ENOUGH_SHARDS, RUN_CHARS, refusal
 from clinmlm.preprocessing.notes import BAD, SKIPPED
+from clinmlm.preprocessing.processes import without_collector
 from clinmlm.preprocessing.progress import Progress, quiet
 from clinmlm.preprocessing.readers import Source, find_sources, read_patients
 from clinmlm.preprocessing.settings import NO_TAGGER, PreprocessSettings
@@ -30,7 +31,7 @@ def preprocess(settings: PreprocessSettings, beam_options: Sequence[str] = ()) -
     # A model uses every core, or the GPU, from one process.
     workers = 1 if settings.tags_with_model else min(max(1, text_bytes // _WORKER_BYTES), ENOUGH_SHARDS)
     with output.claim(settings) as work:
-        with quiet():
+        with quiet(), without_collector():
             from clinmlm.preprocessing import pipeline, runners  # Beam takes seconds to import
 
             graph = runners.make_pipeline(runners.parse_options(beam_options), workers)

@@ -11,6 +11,8 @@ import time
 
 import psutil
 
+from clinmlm.preprocessing.processes import without_collector
+
 
 def _end_with(launcher: psutil.Process) -> None:
     while launcher.is_running():
@@ -23,11 +25,10 @@ def main() -> None:
     threading.Thread(target=_end_with, args=[psutil.Process(int(sys.argv[1]))], daemon=True).start()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     logging.disable()
-    gc.disable()  # imports make many objects and no garbage
-    from apache_beam.runners.worker import sdk_worker_main
+    with without_collector():
+        from apache_beam.runners.worker import sdk_worker_main
 
-    gc.freeze()
-    gc.enable()
+        gc.freeze()
     sys.stderr = io.StringIO()  # Beam prints a task's error here, and also sends it to the launcher
     sdk_worker_main.main(sys.argv[:1])
     os._exit(0)  # nothing is left to save, and tearing Beam down takes a second

@@ -34,7 +34,7 @@ def patient_key(patient: str) -> str:
 
 def tidy(note: Note) -> Note:
     """Trimmed and with LF line breaks, so that the corpus does not depend on how a file was saved."""
-    text = note.text.replace("\r\n", "\n")
+    text = note.text.replace("\r\n", "\n").replace("\r", "\n")
     indent = len(text) - len(text.lstrip())
     text = text.strip()
     if len(text) == len(note.text) or not (note.sentences or note.entities):

@@ -93,19 +93,11 @@ def publish(work: Workspace, settings: PreprocessSettings) -> dict[str, Any]:
     """Checks that every planned shard is there, moves them into place, and returns the manifest."""
     output = work.folder.rpartition("/")[0]
     plan = work.plan()
-    sizes = {path.rpartition("/")[2]: size for path, size in storage.list_files(work.path("shards"))}
-    reports = [work.read(f"shards/{n}") if f"{n}.json" in sizes else None for n in range(len(plan.shards))]
-    missing = sum(
-        not report or bool(report["shard"] and report["shard"]["size"] != sizes.get(f"{number}.tar"))
-        for number, report in enumerate(reports)
-    )
-    if missing:
-        raise ClinmlmError(f"{settings.output}: {missing} of {len(reports)} shards are missing there; {NOT_SHARED}")
-    written: list[Any] = reports
+    reports = _reports(work, settings)
     splits = [shard.split for shard in plan.shards]
-    if not any(report["shard"] for report, split in zip(written, splits, strict=True) if split == "train"):
+    if not any(report["shard"] for report, split in zip(reports, splits, strict=True) if split == "train"):
         splits = ["train"] * len(splits)  # a corpus this small needs all it has
-    counts = _counts(plan.counts, [report["counts"] for report in written], splits)
+    counts = _counts(plan.counts, [report["counts"] for report in reports], splits)
     if not counts["tokens"]:
         raise ClinmlmError(
             f"none of the {counts['sentences_found']:,} sentences has tokens and {settings.min_entities} or more "
@@ -114,7 +106,7 @@ def publish(work: Workspace, settings: PreprocessSettings) -> dict[str, Any]:
     _remove_corpus(output)
     shards: list[dict[str, Any]] = []
     numbers: Counter[str] = Counter()
-    for number, (report, split) in enumerate(zip(written, splits, strict=True)):
+    for number, (report, split) in enumerate(zip(reports, splits, strict=True)):
         if report["shard"]:
             shards.append({"file": f"{split}-{numbers[split]:05d}.tar", "split": split, **report["shard"]})
             numbers[split] += 1
@@ -132,6 +124,16 @@ def publish(work: Workspace, settings: PreprocessSettings) -> dict[str, Any]:
         stream.write(_readable(manifest).encode())
     storage.move(work.path(MANIFEST), f"{output}/{MANIFEST}")
     return manifest
+
+
+def _reports(work: Workspace, settings: PreprocessSettings) -> list[dict[str, Any]]:
+    planned = len(work.plan().shards)
+    sizes = {path.rpartition("/")[2]: size for path, size in storage.list_files(work.path("shards"))}
+    reports = {number: work.read(f"shards/{number}") for number in range(planned) if f"{number}.json" in sizes}
+    whole = [r for n, r in reports.items() if not r["shard"] or r["shard"]["size"] == sizes.get(f"{n}.tar")]
+    if missing := planned - len(whole):
+        raise ClinmlmError(f"{settings.output}: {missing} of {planned} shards are missing there; {NOT_SHARED}")
+    return whole
 
 
 def _counts(read: Counter[str], by_shard: list[dict[str, int]], splits: list[str]) -> dict[str, Any]:

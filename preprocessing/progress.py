@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from tqdm import tqdm
 
@@ -56,12 +57,12 @@ class Progress:
             self._bar.close()
 
     def _look(self) -> tuple[str, int, int | None]:
-        marks = defaultdict(list)
+        marks: defaultdict[str, list[Any]] = defaultdict(list)
         for path, _ in storage.list_files(self._folder):
             if path.endswith(".json"):
                 kind, *numbers = path.rpartition("/")[2].removesuffix(".json").split("-")
                 marks[kind].append(tuple(map(int, numbers)))
         if not marks["planned"]:
             return "reading notes", sum(dict(sorted(marks["read"])).values()), None  # each unit's latest count
-        kind = next((kind for kind in _STEPS if marks[kind]), None)
-        return _STEPS[kind] if kind else "starting shards", len(marks[kind or ""]), marks["planned"][0][0]
+        step = next((step for step in _STEPS if marks[step]), "")
+        return _STEPS.get(step, "starting shards"), len(marks[step]), marks["planned"][0][0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def tabulate(notes: Sequence[Note], first_note: int, tokenize: WordTokenizer) ->
     # A piece that two sentences share goes to the first.
     firsts = np.minimum(np.maximum(firsts, np.append(0, stops)[:-1]), stops)
 
-    fields = list(chain.from_iterable(chain.from_iterable(note.entities for note in notes)))
+    fields: list[Any] = list(chain.from_iterable(chain.from_iterable(note.entities for note in notes)))
     entity_spans = np.array([fields[0::3], fields[1::3]], np.int64).T
     entity_spans += np.repeat(note_offsets, [len(note.entities) for note in notes])[:, None]
     types = np.fromiter(map(_TYPE_NUMBERS.__getitem__, fields[2::3]), np.uint8)

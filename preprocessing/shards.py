@@ -20,6 +20,7 @@ from clinmlm.preprocessing.copies import surplus_sentences
 from clinmlm.preprocessing.intake import shard_notes
 from clinmlm.preprocessing.notes import Note
 from clinmlm.preprocessing.pieces import WordTokenizer
+from clinmlm.preprocessing.processes import without_collector
 from clinmlm.preprocessing.runs import key_of
 from clinmlm.preprocessing.sentence_table import SentenceTable, join, pages, tabulate
 from clinmlm.preprocessing.workspace import Workspace
@@ -39,7 +40,7 @@ def write_shard(work: Workspace, shard: int) -> None:
     keys: list[int] = []
     tables = []
     for batch in _batches(shard_notes(work, shard), keys):
-        with _TOOLS_LOCK:
+        with _TOOLS_LOCK, without_collector():
             tagger, tokenize = _tools(work)
             tables.append(tabulate([annotate(note, tagger) for note in batch], len(keys) - len(batch), tokenize))
     report: dict[str, Any] = {"counts": {}, "shard": None}

@@ -9,7 +9,7 @@ from clinmlm.core.corpus import TOKENIZER_FOLDER
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.markers import add_markers
 from clinmlm.core.pretrained import load_tokenizer
-from clinmlm.preprocessing.processes import python_command
+from clinmlm.preprocessing.processes import python_command, without_collector
 
 _REFUSED = 3
 
@@ -42,7 +42,8 @@ def _save(name: str, with_markers: bool, folder: Path) -> None:
 if __name__ == "__main__":
     sys.modules["torch"] = None  # type: ignore[assignment]
     try:
-        _save(sys.argv[1], bool(sys.argv[2]), Path(sys.argv[3]))
+        with without_collector():
+            _save(sys.argv[1], bool(sys.argv[2]), Path(sys.argv[3]))
     except ClinmlmError as error:
         print(error)
         sys.exit(_REFUSED)

@@ -117,13 +117,23 @@ class Table:
     def _find_header(self, top: list[str]) -> tuple[int, str, list[str]]:
         filled = [(number, line) for number, line in enumerate(top, 1) if line.strip(f"\ufeff\r\n {DELIMITERS}")]
         readings = [self._as_header(line) for _, line in filled]
-        for (number, _), reading, following in zip(filled, readings, [*readings[1:], None], strict=False):
-            is_title = reading and following and sum(map(bool, reading[1])) < min(2, sum(map(bool, following[1])))
-            if reading and not is_title:
+        for index, ((number, _), reading) in enumerate(zip(filled, readings, strict=True)):
+            if reading and not self._is_title(reading[1], readings[index + 1 : index + 5]):
                 return number, *reading
         names = " and ".join(" or ".join(names) for names in self._wanted)
         # The file's own first line is not shown: without a header it is patient data.
         raise MissingColumnError(f"{self.name}: no header row names the column {names}; add or rename it")
+
+    def _is_title(self, columns: list[str], below: list[tuple[str, list[str]] | None]) -> bool:
+        """A lone `Report` is a title where a wider header comes next, or one with a preferred name comes soon."""
+
+        def rank(names: list[str]) -> list[int]:
+            return [min(wanted.index(name) for name in names if name in wanted) for wanted in self._wanted]
+
+        return sum(map(bool, columns)) < 2 and any(
+            reading and sum(map(bool, reading[1])) > 1 and (distance == 0 or rank(reading[1]) < rank(columns))
+            for distance, reading in enumerate(below)
+        )
 
     def _as_header(self, line: str) -> tuple[str, list[str]] | None:
         line = line.lstrip("\ufeff")

@@ -20,7 +20,7 @@ _INVALID = object()
 def read_json(name: str, stream: TextIO, settings: TagSettings, is_lines: bool) -> Iterator[tuple[str, Note | Dropped]]:
     fields_among = lru_cache(64)(partial(Fields.among, settings=settings))
     textless: list[str] = []  # bad records if the file has a note, and else a file of something else
-    has_note = False
+    has_note, place = False, ""
     for place, record in chain.from_iterable(
         _records(*value, fields_among) for value in _values(name, stream, is_lines)
     ):
@@ -37,7 +37,7 @@ def read_json(name: str, stream: TextIO, settings: TagSettings, is_lines: bool) 
             textless.append(place)
             if len(textless) > _MAX_RECORDS_BEFORE_A_NOTE and not has_note:
                 break
-    if textless and not has_note:
+    if not place or (textless and not has_note):
         raise no_text_column(name, settings)
     for place in textless:
         yield place, Dropped(BAD, f"{place}: has no {settings.text_column or 'text'} key; add it, or remove the record")

@@ -80,7 +80,7 @@ def test_omop_as_parquet(tmp_path, kind):
     ("name", "delimiter", "top", "encoding"),
     [
         ("a.CSV", ";", "\ufeffNotes export;;\r\n\r\n", "utf-8"),
-        ("a.tsv", "\t", "", "cp1252"),
+        ("a.tsv", "\t", "Report\nExported on Monday\n", "cp1252"),
         ("a.txt", "\t", "", "utf-16"),
         ("000000_0", "|", "", "utf-8"),
     ],
