@@ -1,6 +1,5 @@
 """What a run would take, from a few timed steps."""
 
-import contextlib
 import resource
 import time
 
@@ -9,6 +8,7 @@ import torch
 from clinmlm.pretraining.data.loader import load_batches
 from clinmlm.pretraining.job import Job
 from clinmlm.pretraining.model.costs import device_memory, wait_for
+from clinmlm.pretraining.trainer import Trainer
 
 WARM_UP_STEPS = 2
 TIMED_SECONDS = 5
@@ -29,18 +29,7 @@ def dry_run(job: Job) -> str:
     step_tokens = cluster.sum(sum(len(batch.ids) for batch in batches)) / LOADER_STEPS
     loader_seconds = (time.perf_counter() - start) / LOADER_STEPS
 
-    batches = load_batches(job.train, trainer.slots, range(WARM_UP_STEPS + MOST_TIMED_STEPS), 0)
-    with contextlib.closing(batches):
-        for index, batch in enumerate(list(batches)):
-            if index == WARM_UP_STEPS:
-                wait_for(device)
-                start = time.perf_counter()
-            trainer.update(1, batch)
-            if index >= WARM_UP_STEPS and cluster.sum(time.perf_counter() - start > TIMED_SECONDS):
-                break
-    wait_for(device)
-    timed = index + 1 - WARM_UP_STEPS
-    device_seconds = (time.perf_counter() - start) / timed
+    timed, device_seconds = _time_steps(job, trainer)
     on_gpu = device.type == "cuda"
     memory = torch.cuda.max_memory_allocated() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     trainer.engine.destroy()
@@ -57,6 +46,22 @@ def dry_run(job: Job) -> str:
         "device": f"{step_tokens / device_seconds:,.0f} tokens/s over {timed} timed steps",
         "loader": f"{step_tokens / loader_seconds:,.0f} tokens/s",
         "limit": "the device" if device_seconds >= loader_seconds else "the loader; raise --loader_workers",
-        "hours": f"{job.steps * seconds / 3600:,.2f}, before evaluating and saving",
+        "hours": f"{job.steps * seconds / 3600:,.3f}, before evaluating and saving",
     }
     return "\n".join(f"{name:<21}{value}" for name, value in report.items())
+
+
+def _time_steps(job: Job, trainer: Trainer) -> tuple[int, float]:
+    """How many steps were timed, and the seconds that each took, with their batches at hand."""
+    batches = list(load_batches(job.train, trainer.slots, range(WARM_UP_STEPS + MOST_TIMED_STEPS), 0))
+    for batch in batches[:WARM_UP_STEPS]:
+        trainer.update(1, batch)
+    wait_for(job.cluster.device)
+    start, timed = time.perf_counter(), 0
+    for batch in batches[WARM_UP_STEPS:]:
+        trainer.update(1, batch)
+        timed += 1
+        if job.cluster.sum(time.perf_counter() - start > TIMED_SECONDS):
+            break
+    wait_for(job.cluster.device)
+    return timed, (time.perf_counter() - start) / timed

@@ -29,22 +29,21 @@ class ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        losses = hidden.new_empty(len(hidden))
-        to_hidden, to_weight, to_bias = torch.empty_like(hidden), torch.empty_like(weight), torch.zeros_like(bias)
-        buffer = hidden.new_empty(min(len(hidden), CHUNK_ROWS), len(weight))
+        losses, to_hidden, to_decoder = hidden.new_empty(len(hidden)), torch.empty_like(hidden), None
         for first in range(0, len(hidden), CHUNK_ROWS):
             chunk = slice(first, first + CHUNK_ROWS)
-            rows = hidden[chunk]
-            truth = torch.arange(len(rows)), labels[chunk]
-            scores = torch.addmm(bias, rows, weight.T, out=buffer[: len(rows)])
+            scores = _product(hidden[chunk], weight, bias)
             torch.softmax(scores, 1, out=scores)
+            truth = torch.arange(len(scores)), labels[chunk]
             # The floor caps a reported loss at 87; the gradient stays exact.
             losses[chunk] = -scores[truth].clamp(min=torch.finfo(scores.dtype).tiny).log()
             scores[truth] -= 1
-            torch.mm(scores, weight, out=to_hidden[chunk])
-            to_weight.addmm_(scores.T, rows, beta=min(first, 1))
-            to_bias += scores.sum(0)
-        ctx.gradients = to_hidden, to_weight, to_bias
+            torch.mm(scores, weight, out=to_hidden[chunk])  # oneDNN rounds too much over so long a sum
+            # A column of ones gives the bias's gradient in the same pass as the weight's.
+            part = _product(functional.pad(hidden[chunk], (0, 1), value=1).T, scores.T)
+            to_decoder = part if to_decoder is None else to_decoder.add_(part)
+        assert to_decoder is not None
+        ctx.gradients = to_hidden, to_decoder[:-1].T.contiguous(), to_decoder[-1].clone()
         ctx.mark_non_differentiable(losses)
         return losses.sum(), losses
 
@@ -52,3 +51,10 @@ class ChunkedLoss(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
         return *(gradient.mul_(scale) for gradient in gradients), None
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right.T + bias. At the head's shapes oneDNN is faster than the BLAS that torch would call."""
+    if not torch.backends.mkldnn.is_available():
+        return functional.linear(left, right, bias)
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")

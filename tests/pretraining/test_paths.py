@@ -137,7 +137,7 @@ def test_counted_flops_are_those_that_run(path):
     model = make_model("bert", VOCABULARY).train()  # with dropout, CPU attention is plain matrix products
     batch = full_blocks(mask_rate=0.5)
     counted = FlopCounter(model, path)(batch)
-    in_place = {torch.ops.aten.addmm_: lambda _, left, right, **__: 2 * left[0] * left[1] * right[1]}
-    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
+    one_dnn = {torch.ops.mkldnn._linear_pointwise: lambda left, right, *_, **__: 2 * left[0] * left[1] * right[0]}
+    with FlopCounterMode(display=False, custom_mapping=one_dnn) as counter:
         make_encoder(model, path)(to_tensors(batch, CPU))[0].backward()
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.01)
