@@ -28,12 +28,14 @@ MODELS = {
 RUNS = {
     "negex-folds": ("tiny", "--task negation --data negex --folds 5 --epochs 5 --learning_rate 5e-4"),
     "negex": ("tiny", "--task negation --data negex --epochs 5 --learning_rate 5e-4"),
-    "negex-base": ("base", "--task negation --data negex --epochs 3 --learning_rate 5e-5"),
+    "negex-base": ("base", "--task negation --data negex --epochs 2 --learning_rate 5e-5"),
     "negation": ("tiny", "--task negation --data negex e3c maccrobat ctakes_examples --epochs 3 --learning_rate 5e-4"),
     "tlink": ("tiny", "--task tlink --data e3c --epochs 4 --learning_rate 5e-4"),
+    "tlink-near": ("tiny", "--task tlink --data e3c --window 10 --class_weights balanced --learning_rate 5e-4 1e-3"),
     "doctimerel": ("tiny", "--task doctimerel --data e3c --epochs 5 --learning_rate 1e-4 5e-4"),
+    "doctimerel-balanced": ("tiny", "--task doctimerel --data e3c --class_weights balanced --learning_rate 1e-4"),
     "pubmedqa": ("tiny", "--task pubmedqa --data pubmedqa --epochs 6 --learning_rate 1e-4 3e-4 1e-3"),
-    "pubmedqa-base": ("base", "--task pubmedqa --data pubmedqa --epochs 4 --learning_rate 5e-5"),
+    "pubmedqa-base": ("base", "--task pubmedqa --data pubmedqa --epochs 3 --learning_rate 5e-5"),
     "meddocan": ("tiny", "--task ner --data meddocan --epochs 6"),
     "swedish_ner": ("tiny", "--task ner --data swedish_ner --epochs 3"),
     "wikigold": ("tiny", "--task ner --data wikigold --epochs 8"),
@@ -71,10 +73,14 @@ def cue_rule_f1(notes: list[Note]) -> float:
 def table_row(name: str, results: list[dict]) -> str:
     """Where a run has several training sets, the means over them."""
     runs = [each["runs"][0] for each in results]
-    ceilings = [each["runs"][0]["tests"][test]["ceiling"] for each in results for test in each["headline"]]
-    figures = [*(fmean(run[key] for run in runs) for key in ("dev", "test", "majority")), fmean(ceilings)]
+    tests = [each["runs"][0]["tests"][test] for each in results for test in each["headline"]]
+    figures = [fmean(run["dev"] for run in runs)]
+    figures += [fmean(test[key] for test in tests) for key in ("score", "majority", "ceiling")]
+    macro = ""
+    if name.startswith(("doctimerel", "pubmedqa")):
+        macro = "{scores[macro_f1]:.3f} ({majority_scores[macro_f1]:.3f})".format(**tests[0])
     model, flags = RUNS[name]
-    cells = [name, results[0]["metric"], *(f"{figure:.3f}" for figure in figures), f"`${model.upper()} {flags}`"]
+    cells = [name, results[0]["metric"], *(f"{figure:.3f}" for figure in figures), macro, f"`${model.upper()} {flags}`"]
     return f"| {' | '.join(cells)} |"
 
 
@@ -102,11 +108,11 @@ def main() -> None:
             results[name] = [json.loads(path.read_text()) for path in sorted(folder.rglob("results.json"))]
         negex = read_corpus("negation", Path("negex"), ReadingSettings())
 
-    print("| run | metric | dev | test | majority | ceiling | flags |\n|---|---|---|---|---|---|---|")
+    print("| run | metric | dev | test | majority | ceiling | macro F1 (majority) | flags |\n" + "|---" * 8 + "|")
     for name, each in results.items():
         print(table_row(name, each))
     for name, notes in {"negex-folds": negex, "negex": make_splits(negex, "negex", None, 0)[0].test}.items():
-        print(f"| {name}, cue words | negated_f1 | | {cue_rule_f1(notes):.3f} | | | |")
+        print(f"| {name}, cue words | negated_f1 | | {cue_rule_f1(notes):.3f} | | | | |")
     if "negation" in results:
         print(*pair_rows(results["negation"]), sep="\n")
 

@@ -123,11 +123,12 @@ class Runner:
             notes, [task.answer(*pair) for pair in zip(notes, self._instances(notes), strict=True)]
         )
         keys = [({item.key for item in note.gold}, {item.key for item in note.predicted}) for note in perfect]
-        scores, instances = task.score(scored), self._flat(notes)
+        scores, majority = task.score(scored), task.score(task.beside_gold(notes, constant))
+        instances = self._flat(notes)
         return {
             "score": scores[task.metric],
             "fingerprint": test.fingerprint,
-            "majority": task.score(task.beside_gold(notes, constant))[task.metric],
+            "majority": majority[task.metric],
             "ceiling": task.score(perfect)[task.metric],
             "unreachable": sum(len(gold - reached) for gold, reached in keys) / sum(len(gold) for gold, _ in keys),
             "texts": len(notes),
@@ -136,6 +137,7 @@ class Runner:
             "truncated": sum(instance.truncated for instance in instances),
             "predictions": path.relative_to(experiment.folder).as_posix(),
             "scores": scores,
+            "majority_scores": {name: value for name, value in majority.items() if isinstance(value, float)},
         }
 
     def _instances(self, notes: Sequence[Note]) -> list[list[Instance]]:

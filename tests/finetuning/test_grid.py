@@ -48,6 +48,7 @@ def test_every_task_learns_and_its_predictions_score_alike_alone(task, finetuned
     [test] = run["tests"].values()
     assert (results["version"], results["task"], run["seed"]) == (1, task, 42)
     assert run["test"] == test["score"] > 0.9 and run["dev"] > 0.9 and run["majority"] < 0.6
+    assert run["majority"] == test["majority_scores"][results["metric"]]
     assert (test["ceiling"], test["unreachable"]) == (1, 0)
     assert score(predictions=output / test["predictions"])["scores"] == test["scores"]
     records = [path for path in output.rglob("*.*") if path.is_file() and path.parent.name != "model"]
@@ -146,6 +147,14 @@ def test_negation_gives_every_pair_for_every_model(flags, tmp_path, printed):
         assert run["test"] == run["tests"]["thyme" if folder.name == "brat" else "brat"]["score"]
     assert len({run["tests"]["brat"]["fingerprint"] for run in runs.values()}) == 1
     assert table.count("mean of 2 source-target pairs") == 2
+
+
+def test_the_majority_is_the_training_sets(flags):
+    flags["data"].rename(flags["data"].with_name("dev.csv"))
+    flags["data"].with_name("train.csv").write_text("text,label\na,denies\nb,denies\nc,had\n")
+    flags["data"].with_name("test.csv").write_text("text,label\nd,denies\ne,had\nf,had\ng,had\n")
+    test = results_of(flags, data=flags["data"].parent)["runs"][0]["tests"]["data"]
+    assert (test["majority_scores"]["accuracy"], test["majority"]) == pytest.approx((0.25, 0.2))
 
 
 def test_truncation_is_counted(finetuned):
