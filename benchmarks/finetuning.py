@@ -31,15 +31,22 @@ RUNS = {
     "negex-base": ("base", "--task negation --data negex --epochs 2 --learning_rate 5e-5"),
     "negation": ("tiny", "--task negation --data negex e3c maccrobat ctakes_examples --epochs 3 --learning_rate 5e-4"),
     "tlink": ("tiny", "--task tlink --data e3c --epochs 4 --learning_rate 5e-4"),
-    "tlink-near": ("tiny", "--task tlink --data e3c --window 10 --class_weights balanced --learning_rate 5e-4 1e-3"),
+    "tlink-near": (
+        "tiny",
+        "--task tlink --data e3c --window 10 --class_weights balanced --learning_rate 5e-4 --epochs 4",
+    ),
     "doctimerel": ("tiny", "--task doctimerel --data e3c --epochs 5 --learning_rate 1e-4 5e-4"),
     "doctimerel-balanced": ("tiny", "--task doctimerel --data e3c --class_weights balanced --learning_rate 1e-4"),
     "pubmedqa": ("tiny", "--task pubmedqa --data pubmedqa --epochs 6 --learning_rate 1e-4 3e-4 1e-3"),
     "pubmedqa-base": ("base", "--task pubmedqa --data pubmedqa --epochs 3 --learning_rate 5e-5"),
     "meddocan": ("tiny", "--task ner --data meddocan --epochs 6"),
-    "swedish_ner": ("tiny", "--task ner --data swedish_ner --epochs 3"),
+    "swedish_ner": ("tiny", "--task ner --data swedish_ner --epochs 2"),
     "wikigold": ("tiny", "--task ner --data wikigold --epochs 8"),
-    "codiesp": ("tiny", "--task multilabel --data codiesp --group_codes chapter --max_length 128 --batch_size 4"),
+    "codiesp": (
+        "tiny",
+        "--task multilabel --data codiesp --group_codes chapter --max_length 128 --batch_size 4"
+        " --learning_rate 3e-4 --epochs 8 --threshold 0.3",
+    ),
     "bioscope": ("tiny", "--task classification --data bioscope --epochs 2 --learning_rate 3e-4"),
 }
 ARCHIVES = {"e3c": "e3c_english_layer1", "maccrobat": "maccrobat2020", "meddocan": "meddocan", "codiesp": "codiesp"}
@@ -77,7 +84,7 @@ def table_row(name: str, results: list[dict]) -> str:
     figures = [fmean(run["dev"] for run in runs)]
     figures += [fmean(test[key] for test in tests) for key in ("score", "majority", "ceiling")]
     macro = ""
-    if name.startswith(("doctimerel", "pubmedqa")):
+    if name.startswith(("doctimerel", "pubmedqa", "codiesp")):
         macro = "{scores[macro_f1]:.3f} ({majority_scores[macro_f1]:.3f})".format(**tests[0])
     model, flags = RUNS[name]
     cells = [name, results[0]["metric"], *(f"{figure:.3f}" for figure in figures), macro, f"`${model.upper()} {flags}`"]

@@ -1,7 +1,7 @@
 """An encoder with a task's head. It is a stock Hugging Face model, and is saved as one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,7 +78,7 @@ class Classifier:
     def load(cls, folder: Path, device: Device) -> "Classifier":
         record = read_versioned(folder / TASK_FILE, FORMAT_VERSION)
         try:
-            task = TASKS[record["task"]](record["window"], record["max_chunks"], record["pooling"])
+            task = TASKS[record["task"]](**{option.name: record[option.name] for option in fields(Task)})
             encoder = Encoder(load_tokenizer(str(folder)), record["max_length"])
         except (KeyError, TypeError):
             raise ClinmlmError(f"{folder / TASK_FILE}: is damaged; restore it or fine-tune again") from None

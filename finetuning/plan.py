@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,7 +89,7 @@ class Experiment:
 
 
 def plan(settings: FinetuneSettings) -> list[Experiment]:
-    task = TASKS[settings.task](settings.window, settings.max_chunks, settings.pooling)
+    task = TASKS[settings.task](**{option.name: getattr(settings, option.name) for option in fields(Task)})
     paths = list(dict.fromkeys([*settings.data, *settings.test_data]))
     if inside := [path for path in paths if settings.output.resolve().is_relative_to(path.resolve())]:
         raise ClinmlmError(f"{settings.output}: is inside {inside[0]} and would be read as data; give another --output")

@@ -107,6 +107,8 @@ class FinetuneSettings(ReadingSettings):
     """tlink: the most tokens between the two arguments of a candidate."""
     max_chunks: int = 32
     """multilabel: the most chunks read of one note."""
+    threshold: float = 0.5
+    """multilabel: the probability from which a label is given."""
     folds: int | None = None
     """Cross-validate over the whole corpus in this many folds, by patient or document, and pool the predictions."""
     split_seed: int = 0
@@ -139,6 +141,7 @@ class FinetuneSettings(ReadingSettings):
         _require(all(0 < rate < math.inf for rate in self.learning_rate), "learning_rate", "above 0")
         _require(min(self.batch_size) >= 1, "batch_size", "1 or more")
         _require({0 <= seed < 2**32 for seed in self.seeds} == {True}, "seeds", "from 0 to 4294967295")
+        _require(0 < self.threshold < 1, "threshold", "between 0 and 1")
         _require(0 <= self.warmup_fraction < 1, "warmup_fraction", "from 0 to below 1")
         _require(0 <= self.part < self.parts, "part", f"from 0 to {self.parts - 1}, as --parts is {self.parts}")
 

@@ -32,9 +32,12 @@ class Instance:
 
 @dataclass(frozen=True)
 class Task(ABC):
+    """Its fields are the settings of the same names, and are saved with a model."""
+
     window: int = 60
     max_chunks: int = 32
     pooling: str = "cls"
+    threshold: float = 0.5
 
     name: ClassVar[str]
     metric: ClassVar[str]  # the headline: a key of what `score` returns

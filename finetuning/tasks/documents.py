@@ -42,7 +42,7 @@ class Multilabel(Classification):
 
     def decode(self, note: Note, instances: list[Instance], lines: list[np.ndarray], labels: list[str]) -> list[Item]:
         [[line]] = lines
-        return [Item(labels[column], (), float(line[column])) for column in np.flatnonzero(line >= 0.5)]
+        return [Item(labels[column], (), float(line[column])) for column in np.flatnonzero(line >= self.threshold)]
 
     def score(self, notes: Sequence[ScoredNote]) -> Scores:
         return exact_scores(notes)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from clinmlm.finetuning import predict as predict_module
-from tests.finetuning.made_up import write_lines, write_table
+from tests.finetuning.made_up import finetune_made_up, write_lines, write_table
 from tests.helpers import run_clinmlm
 
 TEXT = "😊\r\nShe denies chest pain on monday. The child had rash since friday."
@@ -32,6 +32,12 @@ def test_entities_come_with_offsets_and_probabilities(task, expected, finetuned,
     found = [item for item in line["predicted"] if item["start"]]  # no model here has met an emoji
     assert (line["id"], [(quoted(item), item["label"]) for item in found]) == ("n1", expected)
     assert all(0.5 < item["probability"] <= 1 for item in found)
+
+
+def test_a_model_keeps_its_threshold(encoder_folder, predict, tmp_path):
+    data, _ = finetune_made_up("multilabel", tmp_path, encoder_folder, threshold=0.2, epochs=1, learning_rate=1e-6)
+    lines = predict(model=tmp_path / "out", input=data)
+    assert 0.2 <= min(item["probability"] for line in lines for item in line["predicted"]) < 0.4
 
 
 def test_links_are_predicted_from_standard_input(finetuned):
