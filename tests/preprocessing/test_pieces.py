@@ -76,9 +76,8 @@ def test_ids_word_starts_and_offsets_are_those_of_whole_texts(name, batch):
     assert result.ids.tolist() == own_ids(tokenizer, batch)
     whole, text = by_word._tokenize(batch), "".join(batch)
     assert (result.word_starts.tolist(), result.ends.tolist()) == (whole.word_starts.tolist(), whole.ends.tolist())
-    assert not any(
-        text[start:ours].strip() or ours < start for start, ours in zip(whole.starts, result.starts, strict=True)
-    )
+    for starts in zip(whole.starts, result.starts, strict=True):  # an added token takes in more or less white space
+        assert not (gap := text[min(starts) : max(starts)].strip()) or not own_ids(tokenizer, [gap])
 
 
 @pytest.mark.parametrize("name", [TINY_BERT, ROBERTA])
