@@ -22,7 +22,7 @@ setup(
         "numpy>=2.4,<3",
         "psutil>=7,<8",
         "pyarrow>=25,<26",
-        "pyyaml>=6,<7",
+        "pyyaml>=6.0.2,<7",
         "safetensors>=0.8,<1",
         "scikit-learn>=1.9,<2",
         "simple-icd-10>=2.1.1,<3",
