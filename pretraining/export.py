@@ -1,5 +1,6 @@
 """A plain Hugging Face folder, in fp32, from an engine at any ZeRO stage."""
 
+import shutil
 from pathlib import Path
 
 import torch
@@ -28,4 +29,6 @@ def export(start: StartingModel, folder: Path, cluster: Cluster) -> None:
             with writing(folder):
                 model.save_pretrained(partial_folder(folder))
                 start.tokenizer.save_pretrained(partial_folder(folder))
+            for path in partial_folder(folder).glob("*.safetensors"):  # written for their owner's eyes only
+                shutil.copymode(path.with_name("config.json"), path)
             publish(folder)

@@ -42,3 +42,10 @@ def grow_embeddings(model: "PreTrainedModel", known: int, size: int) -> None:
     head = model.get_output_embeddings()
     for table in [model.get_input_embeddings().weight, *(head.parameters() if head is not None else [])]:
         table.data[known:size] = table.data[:known].mean(0)
+    if model.config.model_type == "modernbert":
+        import torch
+
+        # One token at the bare mean ruins this model's predictions for the whole block, so add the old rows' spread.
+        table = model.get_input_embeddings().weight.data
+        noise = torch.randn(size - known, table.shape[1], generator=torch.Generator().manual_seed(0))
+        table[known:size] += noise.to(table) * table[:known].std(0)

@@ -93,6 +93,8 @@ def join_cluster(timeout_seconds: int) -> Cluster:
     # Otherwise DeepSpeed probes the compilers, and builds a C++ extension that training has no use for.
     deepspeed.ops.__compatible_ops__ = {"deepspeed_shm_comm": False}
     deepspeed.init_distributed(backend, auto_mpi_discovery=False, verbose=False, timeout=timeout)
+    # The group that DeepSpeed would make for its gradients has torch's timeout, up to half an hour, and not ours.
+    deepspeed.utils.groups._WORLD_GROUP = dist.new_group(timeout=timeout)
     return Cluster(rank, size, local_rank, device, dist.new_group(backend="gloo", timeout=timeout))
 
 

@@ -11,7 +11,13 @@ from tests.pretraining.made_up import make_model
 
 @pytest.mark.parametrize(
     ("family", "rows", "tied"),
-    [("bert", 300, True), ("bert", 320, True), ("roberta", 300, True), ("modernbert", 300, False)],
+    [
+        ("bert", 300, True),
+        ("bert", 320, True),
+        ("roberta", 300, True),
+        ("deberta-v2", 300, True),
+        ("distilbert", 300, False),
+    ],
 )
 def test_new_rows_start_at_the_mean_and_old_logits_stay(family, rows, tied):
     model, ids = make_model(family, rows, tie_word_embeddings=tied).eval(), torch.arange(5, 25)[None]
@@ -22,6 +28,17 @@ def test_new_rows_start_at_the_mean_and_old_logits_stay(family, rows, tied):
     torch.testing.assert_close(after[..., :300], before)
     torch.testing.assert_close(after[..., 303], before.mean(-1))
     torch.testing.assert_close(table[303], table[:300].mean(0))
+
+
+def test_modernberts_new_rows_have_the_spread_of_its_old_ones():
+    tables = []
+    for seed in range(2):
+        model = make_model("modernbert")
+        torch.manual_seed(seed)
+        grow_embeddings(model, 300, 340)
+        tables.append(model.get_input_embeddings().weight.data)
+    assert torch.equal(*tables)
+    assert tables[0][300:].std() == pytest.approx(tables[0][:300].std(), rel=0.1)
 
 
 def test_a_folder_with_no_vocabulary_is_refused(tmp_path):

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-from datetime import timedelta
 from pathlib import Path
 
 from tests.pretraining.ranks import wait_until
@@ -72,27 +71,25 @@ def hold_at(step, gate, rank):
     before_update(act)
 
 
-def poison(factors, rank):
-    """Multiplies the last rank's loss by the step's factor."""
+def before_backward(change):
+    """Replaces each loss by `change(step, loss)`."""
 
     def act(trainer, step):
         vars(trainer.engine).pop("backward", None)
-        if step in factors and rank == trainer.cluster.size - 1:
-            backward = trainer.engine.backward
-            trainer.engine.backward = lambda loss, **options: backward(loss * factors[step], **options)
+        backward = trainer.engine.backward
+        trainer.engine.backward = lambda loss, **options: backward(change(step, loss), **options)
 
     before_update(act)
 
 
+def poison(factors, rank):
+    """Multiplies the last rank's loss by the step's factor."""
+    if rank == int(os.environ["WORLD_SIZE"]) - 1:
+        before_backward(lambda step, loss: loss * factors.get(step, 1))
+
+
 def expect_ranks(count, _rank, **environment):
     os.environ.update(WORLD_SIZE=str(count), **environment)
-
-
-def shorten_timeouts(seconds):
-    from torch.distributed import distributed_c10d
-
-    for group in distributed_c10d._world.pg_map:
-        distributed_c10d._set_pg_timeout(timedelta(seconds=seconds), group)
 
 
 def work_in(folders, rank):

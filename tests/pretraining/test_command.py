@@ -189,6 +189,7 @@ def test_exports_are_plain_models_that_start_where_the_model_was(flags, tmp_path
     torch.testing.assert_close(first(ids).logits[..., :300], base(ids).logits, atol=1e-6, rtol=0)
     assert head.weight is first.get_input_embeddings().weight
     assert len(head.weight) == len(head.bias) == first.config.vocab_size == len(tokenizer) > 300
+    assert len({path.stat().st_mode for path in (run / "final").iterdir()}) == 1
     assert first.config.hidden_dropout_prob == 0.1  # the model's own, though this run had none
 
     command, environment = [sys.executable, "-c", FILL_MASK, run / "final"], os.environ | {"HF_HUB_OFFLINE": "1"}

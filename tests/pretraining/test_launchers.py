@@ -204,13 +204,18 @@ def nodes():
         yield pids
 
 
-def enter_node(pids, rank):
+def enter_node(pids, cut_step, rank):
     for kind in ("user", "net"):
         with Path(f"/proc/{pids[rank]}/ns/{kind}").open() as namespace:
             assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
     os.environ.update(MASTER_ADDR=ADDRESSES[0], GLOO_SOCKET_IFNAME="wire", LOCAL_RANK="0")
-    # The wait is shortened only now, since a busy machine may be slow to start a rank.
-    faults.before_update(lambda _, step: step == 3 and faults.shorten_timeouts(10))
+
+    def cut(step, loss):  # here, so that the ranks are left waiting inside DeepSpeed
+        if (step, rank) == (cut_step, 1):
+            subprocess.run(["ip", "link", "set", "wire", "down"], check=True)
+        return loss
+
+    faults.before_backward(cut)
 
 
 def test_two_nodes_from_a_hostfile_train_as_one_does(flags, plain, nodes, tmp_path):
@@ -229,11 +234,10 @@ def test_two_nodes_from_a_hostfile_train_as_one_does(flags, plain, nodes, tmp_pa
 @pytest.mark.parametrize("fault", ["rank 0 dies", "rank 1 dies", "the link is cut"])
 def test_a_node_left_alone_says_so_and_exits(flags, nodes, tmp_path, fault):
     flags |= ENDLESS | {"ds_config": write_config(tmp_path, "zero2")}
-    with Ranks(flags, 2, partial(enter_node, nodes)) as ranks:
+    cut = fault == "the link is cut"
+    with Ranks(flags | {"timeout_seconds": 45}, 2, partial(enter_node, nodes, 4 if cut else None)) as ranks:
         ranks.wait_for_step(flags["output"], 3)
-        if fault == "the link is cut":
-            subprocess.run([*on_node(nodes[1]), "ip", "link", "set", "wire", "down"], check=True)
-        else:
+        if not cut:
             ranks.processes[int(fault.split()[1])].kill()
         ranks.wait()
     for rank in (rank for rank in range(2) if f"rank {rank}" not in fault):
