@@ -34,7 +34,7 @@ def load_tokenizer(name: str) -> "PreTrainedTokenizerBase":
 
 
 def grow_embeddings(model: "PreTrainedModel", known: int, size: int) -> None:
-    """Makes room for `size` tokens. Rows from `known` to `size` start at the mean of the rows before them."""
+    """Makes room for `size` tokens. Rows from `known` to `size` start at, or around, the mean of those before."""
     if size <= known:
         return
     if size > model.get_input_embeddings().num_embeddings:

@@ -38,7 +38,7 @@ def test_modernberts_new_rows_have_the_spread_of_its_old_ones():
         grow_embeddings(model, 300, 340)
         tables.append(model.get_input_embeddings().weight.data)
     assert torch.equal(*tables)
-    assert tables[0][300:].std() == pytest.approx(tables[0][:300].std(), rel=0.1)
+    assert 0.9 < tables[0][300:].std() / tables[0][:300].std() < 1.1
 
 
 def test_a_folder_with_no_vocabulary_is_refused(tmp_path):
