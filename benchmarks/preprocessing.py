@@ -15,6 +15,7 @@ import tarfile
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -40,9 +41,13 @@ def run_job(notes: Path, tokenizer: str, flags: list[str]) -> Cost:
     with tempfile.TemporaryDirectory() as output:
         command = ["preprocess", "--input", str(notes), "--tokenizer", tokenizer, "--output", output, *flags]
         job = psutil.Popen([sys.executable, "-m", "clinmlm", *command], stdout=subprocess.DEVNULL)
-        while job.poll() is None:
+        for tick in count():
+            if job.poll() is not None:
+                break
             with suppress(psutil.Error):
-                peak = max(peak, sum(process.memory_info().rss for process in [job, *job.children(recursive=True)]))
+                if tick % 10 == 0:  # listing processes is slow
+                    processes = [job, *job.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
             time.sleep(0.1)
     if job.returncode:
         sys.exit("the job failed")
