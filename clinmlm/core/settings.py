@@ -10,10 +10,11 @@ from typing import Any, NoReturn, TypeVar
 
 import simple_parsing
 import yaml
+from simple_parsing.utils import Dataclass
 
 from clinmlm.core.errors import ClinmlmError
 
-Settings = TypeVar("Settings")
+Settings = TypeVar("Settings", bound=Dataclass)
 
 
 class _HelpFormatter(simple_parsing.SimpleHelpFormatter):

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -95,7 +95,8 @@ def join_cluster(timeout_seconds: int) -> Cluster:
     deepspeed.init_distributed(backend, auto_mpi_discovery=False, verbose=False, timeout=timeout)
     # The group that DeepSpeed would make for its gradients has torch's timeout, up to half an hour, and not ours.
     deepspeed.utils.groups._WORLD_GROUP = dist.new_group(timeout=timeout)
-    return Cluster(rank, size, local_rank, device, dist.new_group(backend="gloo", timeout=timeout))
+    hosts = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=timeout))
+    return Cluster(rank, size, local_rank, device, hosts)
 
 
 def leave_cluster(cluster: Cluster) -> None:
