@@ -59,7 +59,7 @@ class Run:
         self.speed.restart()
         with contextlib.closing(batches):
             for step, batch in enumerate(self.speed.timed(batches), progress.step + 1):
-                update = self.trainer.update(step, batch, stop.signal)
+                update = self.trainer.update(step, batch, bool(stop.signal))
                 progress.step, progress.tokens = step, progress.tokens + update.tokens
                 self.speed.add(update.tokens, self.count_flops(batch))
                 if step % settings.log_every == 0 or step == steps:
@@ -67,9 +67,9 @@ class Run:
                 if step % self.eval_every == 0 or step == steps:
                     self.evaluate()
                 self.export_along_the_way()
-                if step % settings.save_every == 0 or step == end or update.signal:
+                if step % settings.save_every == 0 or step == end or update.stopping:
                     self.save()
-                if update.signal and step < steps:
+                if update.stopping and step < steps:
                     return max(self.cluster.gather(stop.signal))  # the ranks may have had different ones
         if progress.step == steps:
             export(self.job.start, self.folder.final, self.cluster)

@@ -20,16 +20,16 @@ from clinmlm.pretraining.optimizer import Optimizer
 
 _DROPOUT_KEYS = 3
 # Stands in for a micro-batch with no label, at no weight: every rank must make the same passes, or the others hang.
-_FILLER = Batch(
-    *(np.array(values, np.int32) for values in ([0] * 6, [0, 1, 2] * 2, [0, 3, 6], [1, 4], [0, 1, 2], [0, 0], [0, 0])),
-    maskable=np.zeros((2, 2), np.int32),
+_FILLER = Batch._make(
+    np.array(values, np.int32)
+    for values in ([0] * 6, [0, 1, 2] * 2, [0, 3, 6], [1, 4], [0, 1, 2], [0, 0], [0, 0], [[0, 0]] * 2)
 )
 
 
 class Update(NamedTuple):
     losses: list[Tensor]  # this rank's, for each label, still on the device
     tokens: int  # of all ranks
-    signal: int  # non-zero if any rank was asked to stop
+    stopping: bool  # whether any rank was asked to stop
 
 
 class Trainer:
@@ -52,10 +52,9 @@ class Trainer:
         if config.stage == 0:
             optimizer.guard(config.clip_norm)
 
-    def update(self, step: int, batch: Batch, signal: int = 0) -> Update:
+    def update(self, step: int, batch: Batch, stopping: bool = False) -> Update:
         """Update number `step`, from this rank's slots of its batch. Nothing here waits for the device."""
-        sums = self.cluster.sum([len(batch.labels), len(batch.ids), signal, bool(signal)])
-        labels, tokens, signals, signalled = map(int, sums)
+        labels, tokens, stops = map(int, self.cluster.sum([len(batch.labels), len(batch.ids), stopping]))
         self.optimizer.prepare(step)
         self._seed_dropout(step)
         # DeepSpeed averages over ranks, so this makes the loss the mean over all labels of the global batch.
@@ -64,7 +63,7 @@ class Trainer:
             self.engine.backward(total * (weight if len(each) else 0.0), scale_wrt_gas=False)
             self.engine.step()
             losses.append(each)
-        return Update(losses, tokens, signals // max(signalled, 1))
+        return Update(losses, tokens, stops > 0)
 
     @torch.no_grad()
     def evaluate(self, batch: Batch, global_blocks: int) -> list[Tensor]:

@@ -178,7 +178,7 @@ def _lay_out(pieces: np.ndarray, rules: Rules, ids: np.ndarray, tags: np.ndarray
     ids[0], tags[0] = rules.cls_id, 0
     out, kind, closer, replaced = 1, 0, ABSENT, False
     for at in range(len(pieces)):
-        piece = np.int64(pieces[at])
+        piece = int(np.int64(pieces[at]))
         token, tag = piece & ID_BITS, piece >> TAG_SHIFT
         if tag & (KIND_BITS | ENTITY_START | NOTE_START) != kind << KIND_SHIFT:  # an entity or a note begins or ends
             out = _put(ids, tags, out, closer, 0)
@@ -209,7 +209,7 @@ def _find(tags: np.ndarray, bits: int, wanted: int, pool: np.ndarray) -> int:
     for at in range(len(tags)):
         pool[count] = at
         count += np.uint64(tags[at] & bits == wanted)
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @step
@@ -217,7 +217,7 @@ def _take(pool: np.ndarray, size: int, taken: int, key: np.uint64, draws: int) -
     """One more of a sample without replacement from pool[:size]: a step of Fisher and Yates's shuffle."""
     pick = np.uint64(taken + int(_uniform(key, draws + 1 + taken) * (size - taken)))
     place, pool[pick] = pool[pick], pool[np.uint64(taken)]
-    return np.int64(place)
+    return int(np.int64(place))
 
 
 @step

@@ -57,7 +57,7 @@ class Worker:
     def batch(self, step: int) -> Batch:
         epochs, pages, turns = self.stream.order.locate(step, self.slots)
         wanted = epochs * len(self.entries) + pages
-        for slot in np.flatnonzero(wanted != self.held):
+        for slot in np.flatnonzero(wanted != self.held).tolist():
             self._load(slot, int(epochs[slot]), int(pages[slot]))
         self.held = wanted
         now = np.arange(len(self.slots)), turns

@@ -46,7 +46,7 @@ def make_rules(settings: PretrainSettings, corpus: Corpus, tokenizer: "PreTraine
             if settings.markers == "on":
                 openers[kind], closers[kind] = (vocabulary[m] for m in (TIME_MARKERS if is_time else EVENT_MARKERS))
             if is_time and (settings.class_words or settings.markers) == "on":
-                class_words[kind] = class_word_id(tokenizer, name)
+                class_words[kind] = ABSENT if (word := class_word_id(tokenizer, name)) is None else word
     special = [number for number, token in tokenizer.added_tokens_decoder.items() if token.special]
     special += [*tokenizer.all_special_ids, *(vocabulary[marker] for marker in MARKERS if marker in vocabulary)]
     return Rules(

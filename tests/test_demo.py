@@ -1,0 +1,24 @@
+import re
+
+from tests.helpers import run_clinmlm
+
+
+def test_the_demo_runs_every_stage_and_goes_on_where_it_stopped(tmp_path):
+    done = run_clinmlm("demo", "--output", tmp_path)
+    assert done.returncode == 0, done.stderr
+    before, after = map(float, re.search(r"entity loss: ([\d.]+) before, ([\d.]+) after", done.stdout).groups())
+    score, majority = map(
+        float, re.search(r"f1: ([\d.]+), where the majority class gets ([\d.]+)", done.stdout).groups()
+    )
+    assert after < 0.7 * before and score > majority + 0.3
+    assert re.search(r"<e> .*\{\[MASK\]\|", done.stdout)
+    for path in ("corpus/manifest.json", "run/final/model.safetensors", "results/results.json"):
+        assert (tmp_path / path).is_file()
+    assert run_clinmlm("demo", "--output", tmp_path).stdout == done.stdout
+
+
+def test_it_leaves_other_work_alone(tmp_path):
+    (tmp_path / "corpus").mkdir()
+    done = run_clinmlm("demo", "--output", tmp_path)
+    assert done.returncode == 1 and "give another --output" in done.stderr
+    assert [path.name for path in tmp_path.rglob("*")] == ["corpus"]
