@@ -2,10 +2,13 @@
 
 import argparse
 import importlib
+import logging
 import os
 import re
 import shlex
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
@@ -123,8 +126,10 @@ def run(pipeline: beam.Pipeline, show_progress: Callable[[], None]) -> None:
                     results[0].cancel()
             if results and hasattr(results[0], "client"):  # Dask's, which Beam leaves open
                 results[0].client.close()
-    if failures:
-        raise _explained(failures[0], runner) from None
+        if failures:
+            if runner == "FnApiRunner" and not _WORKER_MESSAGE.search(_text_of(failures)):
+                time.sleep(1)  # a worker's broken connection is noticed before its death
+            raise _explained(failures, runner) from None
 
 
 @contextmanager
@@ -138,26 +143,46 @@ def _local_workers(failures: list[BaseException | None]) -> Iterator[None]:
         server.add_insecure_port = lambda _: listen("localhost:0")
         return server
 
-    with (
-        patch.object(grpc, "server", loopback_server),
-        patch.object(threading, "excepthook", lambda failure: failures.append(failure.exc_value)),
-    ):
-        try:
+    usual_hook = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if any("apache_beam" in frame.filename for frame in traceback.extract_tb(failure.exc_traceback)):
+            failures.append(failure.exc_value)
+        else:
+            usual_hook(failure)
+
+    threading.excepthook = hook
+    try:
+        with patch.object(grpc, "server", loopback_server):
             yield
-        finally:
-            workers = []
-            for child in psutil.Process().children():
-                with suppress(psutil.Error):
-                    if _WORKER_MODULE in " ".join(child.cmdline()):
-                        child.kill()
-                        workers.append(child)
-            psutil.wait_procs(workers, timeout=5)
+    except BaseException:
+        # Beam's threads now fail one by one, at times that nothing tells, so the hook stays and their logs are muted.
+        for name in ("apache_beam", "grpc"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        _end_workers()
+        raise
+    threading.excepthook = usual_hook
 
 
-def _explained(error: BaseException | None, runner: str) -> ClinmlmError:
-    text = f"{type(error).__name__}: {error}"
+def _end_workers() -> None:
+    workers = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if _WORKER_MODULE in " ".join(child.cmdline()):
+                child.kill()
+                workers.append(child)
+    psutil.wait_procs(workers, timeout=5)
+
+
+def _text_of(failures: list[BaseException | None]) -> str:
+    return "\n".join(f"{type(error).__name__}: {error}" for error in failures)
+
+
+def _explained(failures: list[BaseException | None], runner: str) -> ClinmlmError:
+    text = _text_of(failures)
     if messages := _WORKER_MESSAGE.findall(text):
         return ClinmlmError(messages[-1])
     if "Worker subprocess exited" in text:
         return ClinmlmError("a worker process died, most often for lack of memory; lower --direct_num_workers")
-    return ClinmlmError(f"the job failed on {runner} ({text.strip().splitlines()[-1][:300]}); check the runner's log")
+    cause = _text_of(failures[:1]).strip().splitlines()[-1][:300]
+    return ClinmlmError(f"the job failed on {runner} ({cause}); check the runner's log")

@@ -116,8 +116,8 @@ def test_a_stopped_job_leaves_no_notes_and_no_process(table, start, tmp_path, vi
     wait_for(lambda: list(tmp_path.glob("out/.*/notes/*")), job)
     workers[0].kill() if victim == "worker" else job.send_signal(signal.SIGTERM)
     lines = [line for line in job.communicate(timeout=120)[1].splitlines() if not line.startswith(("reading", "start"))]
-    assert (job.returncode, len(lines)) == ((1, 1) if victim == "worker" else (143, 0))
-    assert all("a worker process died" in line for line in lines)
+    assert (job.returncode, len(lines)) == ((1, 1) if victim == "worker" else (143, 0)), "\n".join(lines)
+    assert all("a worker process died" in line for line in lines), lines
     assert not (tmp_path / "out").exists() and not any(worker.is_running() for worker in workers)
 
 
