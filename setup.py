@@ -11,7 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["clinmlm*"]),
-    package_data={"": ["*.yaml", "*.json", "*.jsonl", "*.tsv", "*.txt", "py.typed"]},
+    package_data={"": ["*.json", "*.jsonl", "*.tsv", "recipes/*.yaml", "wordlists/*.txt", "py.typed"]},
     entry_points={"console_scripts": ["clinmlm = clinmlm.cli:main"]},
     install_requires=[
         "apache-beam>=2.78,<2.79",
