@@ -81,7 +81,13 @@ def make_model(family="bert", vocabulary=300, **options):
         sizes = {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 64}
     extra = {
         "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "pooler_hidden_size": 32},
-        "modernbert": {"local_attention": 8, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3},
+        "modernbert": {
+            "local_attention": 8,
+            "bos_token_id": 2,
+            "eos_token_id": 3,
+            "cls_token_id": 2,
+            "sep_token_id": 3,
+        },
     }.get(family, {})
     config = AutoConfig.for_model(family, **{**sizes, **extra, "vocab_size": vocabulary, "pad_token_id": 0, **options})
     torch.manual_seed(0)
