@@ -79,6 +79,11 @@ def _in_gold_offsets(items: list[Item], own: Note, gold: Note) -> list[Item]:
 
 
 def _pair(task: Task, gold: list[Note], predicted: Predicted, path: Path) -> list[ScoredNote]:
+    # `clinmlm tag` names a text file by its path, and the corpus readers by its stem.
+    names = {note.id for note in gold}
+    stems = {name: Path(name).stem for name in predicted if name.endswith(".txt") and name not in names}
+    if len(set(stems.values())) == len(stems):
+        predicted = {stems.get(name, name): items for name, items in predicted.items()}
     matched = sum(note.id in predicted for note in gold)
     if not matched:
         raise ClinmlmError(f"{path}: names none of the {len(gold):,} gold notes; check --data and --split")

@@ -40,6 +40,12 @@ def test_anafora_predictions_meet_gold_that_was_realigned(score, tmp_path):
         assert (total["gold"], total["predicted"], total["correct"]) == (1, 1, 1)
 
 
+def test_a_note_that_tag_named_by_its_path_meets_its_gold(score, tmp_path):
+    data = write_table(tmp_path / "gold.csv", ["id", "text", "label"], [["a", "x", "yes"], ["b", "y", "no"]])
+    predictions = write_lines(tmp_path / "p.jsonl", [line("notes/a.txt", "yes"), line("notes/b.txt", "no")])
+    assert score(predictions=predictions, data=data)["score"] == 1
+
+
 def test_a_note_with_no_prediction_counts_as_missed(printed, tmp_path):
     data = write_table(tmp_path / "gold.csv", ["id", "text", "label"], [["a", "x", "yes"], ["b", "y", "no\x1b[2J"]])
     table = printed(
