@@ -30,7 +30,8 @@ def main() -> None:
     rows = GPU_ROWS | {"kernel": CPU_ROWS["kernel"]} if on_gpu else CPU_ROWS
     if unknown := set(options.rows or ()) - rows.keys():
         parser.error(f"no row {unknown.pop()} on this machine; choose from {', '.join(rows)}")
-    peak = measure_matmul_peak(torch.device("cuda" if on_gpu else "cpu"), torch.bfloat16 if on_gpu else torch.float32)
+    kind = (torch.device("cuda"), torch.bfloat16) if on_gpu else (torch.device("cpu"), torch.float32)
+    peak = max(measure_matmul_peak(*kind) for _ in range(20))
     device = torch.cuda.get_device_name() if on_gpu else f"{cpuinfo.get_cpu_info()['brand_raw']} x {options.threads}"
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "deepspeed"))
     print(f"{device}; matmul peak {peak / 1e9:,.0f} GFLOP/s; {versions}; {'real' if options.corpus else 'random'} text")

@@ -1,6 +1,5 @@
 """Workers that each own some slots of the batch, keep one page for each, and run the kernel on them."""
 
-from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from clinmlm.pretraining.data.kernel import cut_page, derive_keys, mask_blocks
 from clinmlm.pretraining.data.order import Order
 from clinmlm.pretraining.data.rules import Rules
 
-STEPS_AHEAD = 4
+TASK_STEPS = 8  # handing a batch between threads costs a third as much as making it
 
 
 def count_blocks(corpus: Corpus, shard: Shard, rules: Rules) -> list[int]:
@@ -88,10 +87,9 @@ def load_batches(stream: Stream, slots: range, steps: range, workers: int) -> Ge
     owners = [Worker(stream, slots[part.start : part.stop]) for part in shares if part]
     with ExitStack() as stack:
         threads = [stack.enter_context(ThreadPoolExecutor(1, "loader")) for _ in owners]
-        ahead: deque[list[Future[Batch]]] = deque()
-        for step in steps:
-            ahead.append([thread.submit(owner.batch, step) for thread, owner in zip(threads, owners, strict=True)])
-            if len(ahead) > STEPS_AHEAD:
-                yield join([part.result() for part in ahead.popleft()])
-        for parts in ahead:
-            yield join([part.result() for part in parts])
+        ready: list[Future[list[Batch]]] = []
+        for first in range(0, len(steps) + TASK_STEPS, TASK_STEPS):  # one more than there are tasks, to drain
+            task = steps[first : first + TASK_STEPS]
+            ahead = [thread.submit(list, map(owner.batch, task)) for thread, owner in zip(threads, owners, strict=True)]
+            yield from map(join, zip(*(part.result() for part in ready), strict=True))
+            ready = ahead

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from clinmlm.pretraining.model.onednn import product
+
 VOCABULARY_MULTIPLE = 64
 CHUNK_ROWS = 512
 
@@ -32,7 +34,7 @@ class ChunkedLoss(torch.autograd.Function):
         losses, to_hidden, to_decoder = hidden.new_empty(len(hidden)), torch.empty_like(hidden), None
         for first in range(0, len(hidden), CHUNK_ROWS):
             chunk = slice(first, first + CHUNK_ROWS)
-            scores = _product(hidden[chunk], weight, bias)
+            scores = product(hidden[chunk], weight, bias)
             torch.softmax(scores, 1, out=scores)
             truth = torch.arange(len(scores)), labels[chunk]
             # The floor caps a reported loss at 87; the gradient stays exact.
@@ -40,7 +42,7 @@ class ChunkedLoss(torch.autograd.Function):
             scores[truth] -= 1
             torch.mm(scores, weight, out=to_hidden[chunk])  # oneDNN rounds too much over so long a sum
             # A column of ones gives the bias's gradient in the same pass as the weight's.
-            part = _product(functional.pad(hidden[chunk], (0, 1), value=1).T, scores.T)
+            part = product(functional.pad(hidden[chunk], (0, 1), value=1).T, scores.T)
             to_decoder = part if to_decoder is None else to_decoder.add_(part)
         assert to_decoder is not None
         ctx.gradients = to_hidden, to_decoder[:-1].T.contiguous(), to_decoder[-1].clone()
@@ -51,10 +53,3 @@ class ChunkedLoss(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
         return *(gradient.mul_(scale) for gradient in gradients), None
-
-
-def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """left @ right.T + bias. At the head's shapes oneDNN is faster than the BLAS that torch would call."""
-    if not torch.backends.mkldnn.is_available():
-        return functional.linear(left, right, bias)
-    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")

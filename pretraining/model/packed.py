@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from clinmlm.pretraining.model.attention import attend
 from clinmlm.pretraining.model.dropout import Mask, draw_mask, dropout
 from clinmlm.pretraining.model.head import ChunkedLoss, padded_vocabulary_loss
+from clinmlm.pretraining.model.onednn import linear
 from clinmlm.pretraining.model.tensors import Tensors
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ def _weights(module: Any) -> Weights:
 
 
 def _linear(rows: Tensor, weights: Weights) -> Tensor:
-    return functional.linear(rows, weights[0].to(rows.dtype), weights[1].to(rows.dtype))
+    return linear(rows, weights[0].to(rows.dtype), weights[1].to(rows.dtype))
 
 
 def _norm(rows: Tensor, weights: Weights, epsilon: float) -> Tensor:

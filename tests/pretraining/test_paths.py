@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForMaskedLM
 
 from clinmlm.pretraining.data.loader import mask_page
-from clinmlm.pretraining.model import head, packed
+from clinmlm.pretraining.model import head, onednn, packed
 from clinmlm.pretraining.model.costs import FlopCounter
 from clinmlm.pretraining.model.dropout import draw_mask, dropout
 from clinmlm.pretraining.model.paths import PATHS, candidate_paths, first_sound_path, make_encoder
@@ -82,6 +82,12 @@ def test_loss_and_gradients_equal_the_stock_models(family, path, recompute):
 def test_pretrained_bert_matches_over_several_chunks_of_logits(monkeypatch):
     monkeypatch.setattr(head, "CHUNK_ROWS", 16)
     assert_matches_stock(AutoModelForMaskedLM.from_pretrained(TINY_BERT), "packed", batch_of())
+
+
+def test_layers_as_wide_as_berts_match():
+    model = make_model("bert", VOCABULARY, hidden_size=768, num_attention_heads=12, intermediate_size=3072)
+    assert model.config.hidden_size >= onednn.LEAST_WIDTH
+    assert_matches_stock(model, "packed", batch_of())
 
 
 def test_full_blocks_match():

@@ -1,0 +1,35 @@
+"""fp32 matrix products on a CPU through oneDNN, which at large sizes is faster than the BLAS that torch would call."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+LEAST_WIDTH = 512  # below this a linear layer gains nothing
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right.T + bias, with no gradient. The operator is private, and the check at start guards it."""
+    if not torch.backends.mkldnn.is_available():
+        return functional.linear(left, right, bias)
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    suits = rows.is_cpu and rows.dtype == torch.float32 and min(weight.shape) >= LEAST_WIDTH
+    if suits and not torch.compiler.is_compiling():
+        return _Linear.apply(rows, weight, bias)
+    return functional.linear(rows, weight, bias)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return product(rows, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows, weight = ctx.saved_tensors
+        return product(gradient, weight.T), gradient.T @ rows, gradient.sum(0)
