@@ -4,7 +4,6 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from clinmlm.pretraining.data.kernel import cut_page, derive_keys, mask_blocks
 from clinmlm.pretraining.data.order import Order
 from clinmlm.pretraining.data.rules import Rules
 
-TASK_STEPS = 8  # handing a batch between threads costs a third as much as making it
+TASK_STEPS = 16  # handing a batch between threads costs a third as much as making it
 
 
 def count_blocks(corpus: Corpus, shard: Shard, rules: Rules) -> list[int]:
@@ -51,27 +50,35 @@ class Worker:
         self.lengths = np.empty(len(slots), np.int32)
         self.starts, self.ends = np.empty((2, len(slots), most_blocks), np.int32)
         self.keys = np.empty((len(slots), most_blocks), np.uint64)
-        self._cut = lru_cache(maxsize=1)(self._read_and_cut)  # in a small corpus, neighbouring slots share a page
+        self.first_blocks = np.arange(len(slots)) * most_blocks
 
     def batch(self, step: int) -> Batch:
-        epochs, pages, turns = self.stream.order.locate(step, self.slots)
-        wanted = epochs * len(self.entries) + pages
-        for slot in np.flatnonzero(wanted != self.held).tolist():
-            self._load(slot, int(epochs[slot]), int(pages[slot]))
-        self.held = wanted
-        now = np.arange(len(self.slots)), turns
-        blocks = self.starts[now], self.ends[now], self.keys[now]
-        return Batch(*mask_blocks(self.pieces, self.lengths, *blocks, self.stream.rules))
+        return self.batches(range(step, step + 1))[0]
 
-    def _load(self, slot: int, epoch: int, page: int) -> None:
-        pieces, bounds = self._cut(page)
-        blocks, keys = self.stream.order.shuffle_blocks(epoch, page)
+    def batches(self, steps: range) -> list[Batch]:
+        """Plans all the steps, then reads all their pages, then masks: each kind of work keeps the caches warm."""
+        plans = []
+        for step in steps:
+            epochs, pages, turns = self.stream.order.locate(step, self.slots)
+            wanted = epochs * len(self.entries) + pages
+            turning = [(slot, int(epochs[slot]), int(pages[slot])) for slot in np.flatnonzero(wanted != self.held)]
+            plans.append((turning, turns + self.first_blocks))
+            self.held = wanted
+        corpus, rules = self.stream.corpus, self.stream.rules
+        needed = {page for turning, _ in plans for *_, page in turning}
+        cut = {page: cut_page(corpus.read_page(*self.entries[page]), rules) for page in needed}
+        batches = []
+        for turning, now in plans:
+            for slot, epoch, page in turning:
+                self._hold(int(slot), *cut[page], *self.stream.order.shuffle_blocks(epoch, page))
+            blocks = self.starts.take(now), self.ends.take(now), self.keys.take(now)
+            batches.append(Batch(*mask_blocks(self.pieces, self.lengths, *blocks, rules)))
+        return batches
+
+    def _hold(self, slot: int, pieces: np.ndarray, bounds: np.ndarray, blocks: np.ndarray, keys: np.ndarray) -> None:
         self.pieces[slot, : len(pieces)], self.lengths[slot] = pieces, len(pieces)
         self.starts[slot, : len(blocks)], self.ends[slot, : len(blocks)] = bounds[blocks], bounds[blocks + 1]
         self.keys[slot, : len(blocks)] = keys
-
-    def _read_and_cut(self, page: int) -> tuple[np.ndarray, np.ndarray]:
-        return cut_page(self.stream.corpus.read_page(*self.entries[page]), self.stream.rules)
 
 
 def load_batches(stream: Stream, slots: range, steps: range, workers: int) -> Generator[Batch, None, None]:
@@ -90,6 +97,6 @@ def load_batches(stream: Stream, slots: range, steps: range, workers: int) -> Ge
         ready: list[Future[list[Batch]]] = []
         for first in range(0, len(steps) + TASK_STEPS, TASK_STEPS):  # one more than there are tasks, to drain
             task = steps[first : first + TASK_STEPS]
-            ahead = [thread.submit(list, map(owner.batch, task)) for thread, owner in zip(threads, owners, strict=True)]
+            ahead = [thread.submit(owner.batches, task) for thread, owner in zip(threads, owners, strict=True)]
             yield from map(join, zip(*(part.result() for part in ready), strict=True))
             ready = ahead
