@@ -61,8 +61,8 @@ class Training:
         work = partial(peers.train, self.settings, _blocks(self.settings, self.sample), self.lap_steps, **options)
         return Side(name, work, self._token_flops("stock"), environment or {})
 
-    def ours(self, name: str = "clinmlm", path: str | None = None, **changes: Any) -> Side:
-        work = partial(ours.train, dataclasses.replace(self.settings, **changes), path, self.lap_steps)
+    def ours(self, name: str = "clinmlm", path: str | None = None, lap_steps: int = 0, **changes: Any) -> Side:
+        work = partial(ours.train, dataclasses.replace(self.settings, **changes), path, lap_steps or self.lap_steps)
         return Side(name, work, self._token_flops(path or "packed"))
 
     def _token_flops(self, path: str) -> float:
@@ -92,8 +92,9 @@ def base_full(inputs: Inputs) -> list[Side]:
 
 
 def tiny(inputs: Inputs) -> list[Side]:
-    row = Training(inputs.settings("tiny", batch_size=32), 5)
-    return [row.peer(), row.peer("Trainer, allocator tuned", TUNED_ALLOCATOR), row.ours()]
+    row = Training(inputs.settings("tiny", batch_size=32), 3)
+    # Laps of about the same length, so that the machine's slow spells fall on all sides alike.
+    return [row.peer(), row.peer("Trainer, allocator tuned", TUNED_ALLOCATOR), row.ours(lap_steps=24)]
 
 
 def tiny_parts(inputs: Inputs) -> list[Side]:

@@ -251,7 +251,14 @@ def _choose(
         return
     matched = rules.entity_rate * inside + rules.other_rate * others
     wanted = matched if rules.matched_rate else rules.mask_rate * (inside + others)
-    size = _find(tags, word, word, pool) if rules.masking == WHOLE_WORD else _find(tags, MASKABLE, MASKABLE, pool)
+    size = inside + others
+    if rules.masking == WHOLE_WORD:
+        size = _find(tags, word, word, pool)
+    elif size < len(tags) - 2:
+        _find(tags, MASKABLE, MASKABLE, pool)
+    else:  # all between [CLS] and [SEP], so there is nothing to look for
+        for at in range(size):
+            pool[at] = at + 1
     budget = int(wanted + rounding)
     if rules.masking == RANDOM:
         for taken in range(budget):
