@@ -67,6 +67,7 @@ class Job:
         if not len(sample.labels):
             return 1
         device, dtype, recompute = self.cluster.device, self.config.compute_dtype, settings.activation_checkpointing
+        path = "packed" if path == "compiled" else path  # which needs no less memory
         return largest_micro_batch(self.start.model, path, recompute, sample, settings.block_size, device, dtype)
 
     def choose_layout_and_path(self, step: int) -> tuple[Layout, str]:
@@ -76,9 +77,10 @@ class Job:
         micro_batch = self.config.micro_batch_size
         if micro_batch is None:
             micro_batch = max(1, MICRO_BATCH_TOKENS[cluster.device.type] // self.settings.block_size)
-            if on_gpu:  # measured uncompiled, which needs more memory, in case the compiled path fails
-                fits = self.largest_micro_batch(step, paths[paths[0] == "compiled"])
-                micro_batch = min(micro_batch, *cluster.gather(fits))
+            if on_gpu:  # sized for the path that runs if compiling fails; the check below gives any warning
+                eager, few = tuple(path for path in paths if path != "compiled"), self.sample(step, SAMPLE_BLOCKS)
+                path = first_sound_path(model, eager, few, cluster.device, self.config.compute_dtype, lambda _: None)
+                micro_batch = min(micro_batch, *cluster.gather(self.largest_micro_batch(step, path)))
         layout = self.config.layout(micro_batch)
         # The compiler tunes its kernels for the first size it sees, so on a GPU the check takes a real micro-batch.
         sample = self.sample(step, layout.micro_batch_size if on_gpu else min(layout.micro_batch_size, SAMPLE_BLOCKS))

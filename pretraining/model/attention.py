@@ -8,14 +8,8 @@ from clinmlm.pretraining.model.dropout import draw_mask, dropout
 from clinmlm.pretraining.model.tensors import Rows
 
 
-def attend(
-    query: Tensor | None, projected: Tensor, query_rows: Rows, key_rows: Rows, rate: float, compiled: bool
-) -> Tensor:
+def attend(query: Tensor | None, projected: Tensor, query_rows: Rows, key_rows: Rows, rate: float) -> Tensor:
     """`projected` is (rows, parts, heads, head size). Its parts are queries, unless given apart, keys and values."""
-    if compiled and _has_flash(projected) and projected.shape[-1] in (16, 32, 64):
-        from clinmlm.pretraining.model.triton_attention import Attention
-
-        return Attention.apply(query, projected, query_rows, key_rows, rate)
     if projected.is_cpu and projected.requires_grad:
         return _written_out(query, projected, query_rows, key_rows, rate)
     *queries, key, value = projected.unbind(1)

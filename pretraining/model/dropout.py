@@ -21,18 +21,9 @@ class Mask(NamedTuple):
     scale: Tensor
 
 
-def draw(*shape: int, device: torch.device) -> Tensor:
-    return torch.randint(-(2**31), 2**31, shape, dtype=torch.int32, device=device)
-
-
-def least_kept(rate: float) -> int:
-    return int(rate * 2**32) - 2**31
-
-
 def draw_mask(like: Tensor, rate: float) -> Mask:
-    return Mask(
-        draw(len(like), device=like.device), draw(like.shape[1], device=like.device), *_limits(rate, like.device)
-    )
+    rows, columns = (torch.randint(-(2**31), 2**31, [n], dtype=torch.int32, device=like.device) for n in like.shape)
+    return Mask(rows, columns, *_limits(rate, like.device))
 
 
 def dropout(rows: Tensor, mask: Mask | None) -> Tensor:
@@ -43,4 +34,5 @@ def dropout(rows: Tensor, mask: Mask | None) -> Tensor:
 
 @cache
 def _limits(rate: float, device: torch.device) -> tuple[Tensor, Tensor]:
-    return torch.tensor(least_kept(rate), dtype=torch.int32, device=device), torch.tensor(1 / (1 - rate), device=device)
+    least = torch.tensor(int(rate * 2**32) - 2**31, dtype=torch.int32, device=device)
+    return least, torch.tensor(1 / (1 - rate), device=device)

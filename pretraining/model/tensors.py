@@ -75,7 +75,7 @@ def _upload(arrays: tuple[np.ndarray, ...], device: torch.device) -> tuple[Tenso
     """One copy from pinned memory, on a stream of its own, so that it overlaps the step before."""
     if device.type != "cuda":
         return tuple(map(torch.from_numpy, arrays))
-    # Each starts on 16 bytes, since Triton compiles a kernel again for every new mix of alignments.
+    # Each starts on 16 bytes, as compiled kernels assume.
     starts = np.cumsum([0, *(len(array) + -len(array) % 4 for array in arrays)]).tolist()
     places = [slice(start, start + len(array)) for start, array in zip(starts, arrays, strict=False)]
     joined = torch.empty(starts[-1], dtype=torch.int32, pin_memory=True)

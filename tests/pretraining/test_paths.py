@@ -7,11 +7,11 @@ import torch
 from transformers import AutoModelForMaskedLM
 
 from clinmlm.pretraining.data.loader import mask_page
-from clinmlm.pretraining.model import head, onednn, packed
+from clinmlm.pretraining.model import attention, head, onednn, packed
 from clinmlm.pretraining.model.costs import FlopCounter
 from clinmlm.pretraining.model.dropout import draw_mask, dropout
 from clinmlm.pretraining.model.paths import PATHS, candidate_paths, first_sound_path, make_encoder
-from clinmlm.pretraining.model.tensors import to_tensors
+from clinmlm.pretraining.model.tensors import Rows, to_tensors
 from tests.helpers import TINY_BERT
 from tests.pretraining.made_up import make_model, make_page
 from tests.pretraining.streams import rules_for
@@ -102,6 +102,17 @@ def test_evaluation_matches_and_has_no_dropout():
         expected = stock_loss(model, batch)
         _, each = make_encoder(model, "packed").eval()(to_tensors(batch, CPU))
     torch.testing.assert_close(each.mean(), expected, atol=1e-5, rtol=0)
+
+
+def test_the_gpu_attention_operator_takes_our_arguments(monkeypatch):
+    """On tensors with shapes and no values, since the operator is private and has no CPU kernel."""
+    monkeypatch.setattr(attention, "_has_flash", lambda _: True)
+    meta = {"device": "meta", "dtype": torch.bfloat16, "requires_grad": True}
+    query, projected = torch.empty(5, 2, 64, **meta), torch.empty(30, 2, 2, 64, **meta)
+    query_rows, key_rows = (Rows(torch.empty(4, dtype=torch.int32, device="meta"), n, n) for n in (5, 30))
+    attended = attention.attend(query, projected, query_rows, key_rows, 0.1)
+    attended.sum().backward()
+    assert (attended.shape, query.grad.shape, projected.grad.shape) == (query.shape, query.shape, projected.shape)
 
 
 def test_dropout_has_its_rate_keeps_the_mean_and_shows_no_pattern():
