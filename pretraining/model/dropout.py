@@ -1,8 +1,7 @@
 """Dropout that costs one multiplication an element, for fused kernels, where a full generator costs more than the rest.
 
 Each row and each column draws 32 random bits, and an element is kept by the top bits of their product. With the
-column's bits made odd this is multiply-shift hashing: each element is uniform, and the backward pass can make the
-same mask again, so none is stored.
+column's bits made odd this is multiply-shift hashing, so each element is uniform.
 """
 
 from functools import cache
