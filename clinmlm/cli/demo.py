@@ -15,7 +15,7 @@ from clinmlm.core.files import read_json
 from clinmlm.core.settings import parse_settings
 from clinmlm.pretraining.preview import masked_examples
 
-STEPS = 120
+STEPS = 80
 
 
 @dataclass

@@ -70,7 +70,8 @@ class Worker:
         batches = []
         for turning, now in plans:
             for slot, epoch, page in turning:
-                self._hold(int(slot), *cut[page], *self.stream.order.shuffle_blocks(epoch, page))
+                pieces, bounds = cut[page]
+                self._hold(int(slot), pieces, bounds, *self.stream.order.shuffle_blocks(epoch, page))
             blocks = self.starts.take(now), self.ends.take(now), self.keys.take(now)
             batches.append(Batch(*mask_blocks(self.pieces, self.lengths, *blocks, rules)))
         return batches
