@@ -38,7 +38,6 @@ RUNS = {
     "doctimerel": ("tiny", "--task doctimerel --data e3c --epochs 5 --learning_rate 1e-4 5e-4"),
     "doctimerel-balanced": ("tiny", "--task doctimerel --data e3c --class_weights balanced --learning_rate 1e-4"),
     "doctimerel-folds": ("tiny", "--task doctimerel --data e3c --folds 5 --epochs 3 --learning_rate 2e-4"),
-    "doctimerel-base": ("base", "--task doctimerel --data e3c --epochs 3 --learning_rate 3e-5"),
     "pubmedqa": ("tiny", "--task pubmedqa --data pubmedqa --epochs 6 --learning_rate 1e-4 3e-4 1e-3"),
     "pubmedqa-base": ("base", "--task pubmedqa --data pubmedqa --epochs 3 --learning_rate 5e-5"),
     "meddocan": ("tiny", "--task ner --data meddocan --epochs 6"),

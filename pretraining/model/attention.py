@@ -8,9 +8,11 @@ from clinmlm.pretraining.model.dropout import draw_mask, dropout
 from clinmlm.pretraining.model.tensors import Rows
 
 
-def attend(query: Tensor | None, projected: Tensor, query_rows: Rows, key_rows: Rows, rate: float) -> Tensor:
+def attend(
+    query: Tensor | None, projected: Tensor, query_rows: Rows, key_rows: Rows, rate: float, training: bool
+) -> Tensor:
     """`projected` is (rows, parts, heads, head size). Its parts are queries, unless given apart, keys and values."""
-    if projected.is_cpu and projected.requires_grad:
+    if projected.is_cpu and training:  # not by requires_grad: a checkpointed layer's two passes must drop the same
         return _written_out(query, projected, query_rows, key_rows, rate)
     *queries, key, value = projected.unbind(1)
     query = queries[0] if query is None else query

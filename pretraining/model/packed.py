@@ -81,7 +81,7 @@ class PackedEncoder(nn.Module):
         else:
             queries, projected, query_rows = None, project(hidden, (query, key, value)), batch.token_rows
         rate = attention.dropout.p if self.training else 0.0
-        attended = attend(queries, projected, query_rows, batch.token_rows, rate).flatten(1)
+        attended = attend(queries, projected, query_rows, batch.token_rows, rate, self.training).flatten(1)
         mix, output = layer.attention.output, layer.output
         modules = mix.dense, mix.LayerNorm, layer.intermediate.dense, output.dense, output.LayerNorm
         masks = self._mask(mix.dropout, hidden), self._mask(output.dropout, hidden)

@@ -40,7 +40,7 @@ def test_attention_drops_its_share_of_the_keys():
     rows = Rows(torch.arange(blocks + 1, device=CUDA).int() * length, blocks * length, length)
     projected = torch.zeros(rows.total, 3, 1, length, dtype=torch.bfloat16, device=CUDA)
     projected[:, 2, 0] = torch.eye(length).repeat(blocks, 1)  # so the output is the attention matrix itself
-    shares = attend(None, projected, rows, rows, 0.25).float()
+    shares = attend(None, projected, rows, rows, 0.25, True).float()
     assert (shares == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
     assert shares.sum(-1).mean().item() == pytest.approx(1, abs=0.02)
 

@@ -110,7 +110,7 @@ def test_the_gpu_attention_operator_takes_our_arguments(monkeypatch):
     meta = {"device": "meta", "dtype": torch.bfloat16, "requires_grad": True}
     query, projected = torch.empty(5, 2, 64, **meta), torch.empty(30, 2, 2, 64, **meta)
     query_rows, key_rows = (Rows(torch.empty(4, dtype=torch.int32, device="meta"), n, n) for n in (5, 30))
-    attended = attention.attend(query, projected, query_rows, key_rows, 0.1)
+    attended = attention.attend(query, projected, query_rows, key_rows, 0.1, True)
     attended.sum().backward()
     assert (attended.shape, query.grad.shape, projected.grad.shape) == (query.shape, query.shape, projected.shape)
 
