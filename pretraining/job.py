@@ -49,12 +49,9 @@ class Job:
 
     def sample(self, step: int, blocks: int) -> Batch:
         """Blocks that this rank is about to train on, so that looking at them opens no other page."""
-        first = min(share(self.config.batch_size, self.cluster.rank, self.cluster.size).start, self.last_slot)
-        return Worker(self.train, range(first, min(first + blocks, self.last_slot + 1))).batch(step)
-
-    @property
-    def last_slot(self) -> int:
-        return self.config.batch_size - 1
+        slots = self.config.batch_size
+        first = min(share(slots, self.cluster.rank, self.cluster.size).start, slots - 1)
+        return Worker(self.train, range(first, min(first + blocks, slots))).batch(step)
 
     def heldout_batch(self) -> Batch | None:
         """This rank's share of the held-out blocks."""

@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import itertools
 import tempfile
-from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
+from benchmarks.speed.race import EndLap
 from clinmlm.core.corpus import Corpus
 from clinmlm.core.pretrained import load_tokenizer
 from clinmlm.pretraining.cluster.group import join_cluster
@@ -19,8 +19,6 @@ from clinmlm.pretraining.data.loader import Stream, Worker, count_blocks, load_b
 from clinmlm.pretraining.data.order import Order
 from clinmlm.pretraining.data.rules import make_rules
 from clinmlm.pretraining.settings import PretrainSettings
-
-EndLap = Callable[[int], None]
 
 
 def open_stream(settings: PretrainSettings) -> Stream:

@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,10 +17,10 @@ from transformers import (
     TrainingArguments,
 )
 
+from benchmarks.speed.race import EndLap
 from clinmlm.core.corpus import Corpus
 from clinmlm.pretraining.settings import PretrainSettings
 
-EndLap = Callable[[int], None]
 Blocks = list[np.ndarray]
 
 

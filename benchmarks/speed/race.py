@@ -14,6 +14,8 @@ from unittest import mock
 
 import torch
 
+EndLap = Callable[[int], None]
+
 
 class Lap(NamedTuple):
     tokens: int  # real ones, with no padding
@@ -26,7 +28,7 @@ class Side:
     """`work(end_lap)` sets itself up and then works on, calling `end_lap(tokens)` after each lap."""
 
     name: str
-    work: Callable[[Callable[[int], None]], None]
+    work: Callable[[EndLap], None]
     token_flops: float = 0.0
     environment: dict[str, str] = field(default_factory=dict)
 
