@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
+from clinmlm.core.terminal import printable
 from clinmlm.finetuning.scoring import Scores
 
 
@@ -43,11 +44,6 @@ def scores_table(scores: Scores) -> str:
 
 
 def _aligned(rows: list[list[Any]]) -> Iterator[str]:
-    cells = [[f"{value:.4f}" if isinstance(value, float) else _printable(value) for value in row] for row in rows]
+    cells = [[f"{value:.4f}" if isinstance(value, float) else printable(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def _printable(value: object) -> str:
-    """Labels come from users' files, and must not steer a terminal."""
-    return "".join(sign if sign.isprintable() else "?" for sign in str(value))

@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import printable
 from clinmlm.preprocessing import storage
 from clinmlm.preprocessing.readers.sources import is_clutter
 
@@ -36,7 +37,7 @@ def files_in(path: str) -> Iterator[tuple[str, io.BufferedReader]]:
             with tarfile.open(fileobj=stream, mode="r|") as archive:
                 for member in archive:
                     if member.isfile() and not is_clutter(member.name):
-                        yield f"{path}/{_printable(member.name)}", _decompressed(archive.extractfile(member), _OneWay)
+                        yield f"{path}/{printable(member.name)}", _decompressed(archive.extractfile(member), _OneWay)
                 # tarfile takes a missing or garbled header for the end.
                 is_whole = archive.fileobj.tell() >= archive.offset + tarfile.BLOCKSIZE
                 while rest := archive.fileobj.read(HEAD_BYTES):
@@ -49,13 +50,9 @@ def files_in(path: str) -> Iterator[tuple[str, io.BufferedReader]]:
                     if entry.flag_bits & 1 or entry.compress_type not in (0, 8, 12, 14):
                         raise ClinmlmError(f"{path}: is encrypted or packed in a rare way; unzip it first")
                     if not entry.is_dir() and not is_clutter(entry.filename):
-                        yield f"{path}/{_printable(entry.filename)}", _decompressed(folder.open(entry))
+                        yield f"{path}/{printable(entry.filename)}", _decompressed(folder.open(entry))
         else:
             yield path, stream
-
-
-def _printable(name: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in name)
 
 
 class _OneWay(io.BufferedReader):
