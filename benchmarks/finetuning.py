@@ -7,13 +7,12 @@ import argparse
 import contextlib
 import json
 import re
-import shutil
 import sys
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.open_data import unpack
 from clinmlm.cli import main as clinmlm
 from clinmlm.finetuning.notes import Item, Note, ScoredNote
 from clinmlm.finetuning.readers import read_corpus
@@ -50,21 +49,7 @@ RUNS = {
     ),
     "bioscope": ("tiny", "--task classification --data bioscope --epochs 2 --learning_rate 3e-4"),
 }
-ARCHIVES = {"e3c": "e3c_english_layer1", "maccrobat": "maccrobat2020", "meddocan": "meddocan", "codiesp": "codiesp"}
-FOLDERS = ("negex", "ctakes_examples", "pubmedqa", "swedish_ner", "wikigold", "bioscope")
 CUES = re.compile(r"\b(no|not|without|denies|denied|negative)\b")
-
-
-def unpack(data: Path, output: Path) -> None:
-    output.mkdir(parents=True, exist_ok=True)
-    for name in FOLDERS:
-        if not (output / name).exists():
-            (output / name).symlink_to(data.resolve() / name)
-    for name, archive in ARCHIVES.items():
-        if not (output / name).exists():
-            with tarfile.open(data / name / f"{archive}.tar.xz") as files:
-                files.extractall(output / name, filter="data")
-    shutil.copyfile(data / "e3c/train_test_split.txt", output / "e3c/train_test_split.txt")
 
 
 def cue_rule_f1(notes: list[Note]) -> float:

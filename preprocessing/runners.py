@@ -24,7 +24,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.settings import unknown_setting
+from clinmlm.core.yaml_file import unknown_setting
 from clinmlm.preprocessing.processes import python_command
 from clinmlm.preprocessing.progress import quiet
 from clinmlm.preprocessing.settings import PreprocessSettings

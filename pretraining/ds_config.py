@@ -13,7 +13,7 @@ import torch
 from clinmlm import ds_configs
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_json
-from clinmlm.core.settings import unknown_setting
+from clinmlm.core.yaml_file import unknown_setting
 from clinmlm.pretraining.settings import DEFAULT_BATCH_SIZE, MOST_BLOCKS, PretrainSettings
 
 AUTO = "auto"

@@ -18,6 +18,7 @@ COMMANDS = {
     "finetune": "fine-tune and score encoders on a task",
     "predict": "apply a fine-tuned model to new notes",
     "score": "score prediction files",
+    "study": "run a whole experiment: corpora, arms, seeds and tasks",
 }
 USAGE = "\n".join(
     [

@@ -2,17 +2,16 @@
 
 import argparse
 import dataclasses
-import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import simple_parsing
-import yaml
 from simple_parsing.utils import Dataclass
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.yaml_file import find_yaml, read_yaml, unknown_setting
 
 Settings = TypeVar("Settings", bound=Dataclass)
 
@@ -32,7 +31,7 @@ def parse_settings(kind: type[Settings], argv: Sequence[str], command: str, reci
     """Where `recipes` is given, `kind` has a `recipe` field: the name of a YAML file in that folder, or a path."""
     settings, unknown = parse_known_settings(kind, argv, command, recipes)
     if unknown:
-        raise unknown_setting(unknown[0], _flags(kind), f"clinmlm {command}")
+        raise unknown_setting(unknown[0], (f"--{name}" for name in setting_names(kind)), f"clinmlm {command}")
     return settings
 
 
@@ -45,8 +44,9 @@ def parse_known_settings(
         finder = _Parser(prog=f"clinmlm {command}", add_help=False, allow_abbrev=False)
         finder.add_argument("--recipe")
         if recipe := finder.parse_known_args(list(argv))[0].recipe:
-            path = _find_recipe(recipe, recipes)
-            recipe_flags = _recipe_flags(kind, path)
+            path = find_yaml(recipe, recipes, "recipe")
+            entries = read_yaml(path).mapping(setting_names(kind))
+            recipe_flags = [word for name, entry in entries.items() for word in entry.as_flag(name)]
     parser = _Parser(prog=f"clinmlm {command}", allow_abbrev=False, formatter_class=_HelpFormatter)
     parser.add_arguments(kind, dest="settings")
     try:
@@ -58,44 +58,5 @@ def parse_known_settings(
     return parsed.settings, unknown
 
 
-def unknown_setting(name: str, known: Iterable[str], place: str) -> ClinmlmError:
-    name = name.partition("=")[0]
-    close = difflib.get_close_matches(name, list(known), n=1)
-    fix = f"did you mean {close[0]}?" if close else "remove it"
-    return ClinmlmError(f"{place}: unknown setting {name}; {fix}")
-
-
-def _flags(kind: Any) -> list[str]:
-    return [f"--{field.name}" for field in dataclasses.fields(kind)]
-
-
-def _find_recipe(recipe: str, recipes: Path) -> Path:
-    shipped = {path.stem: path for path in sorted(recipes.glob("*.yaml"))}
-    path = shipped.get(recipe, Path(recipe))
-    if not path.is_file():
-        raise ClinmlmError(f"--recipe {recipe}: no such recipe; give a YAML file or one of {', '.join(shipped)}")
-    return path
-
-
-def _recipe_flags(kind: Any, path: Path) -> list[str]:
-    try:
-        # Nodes keep values as text, so `on` and `5e-5` mean what they do as flags.
-        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ClinmlmError(f"{path}: not valid UTF-8 YAML ({' '.join(str(error).split())}); mend it") from None
-    if root is None:
-        return []
-    if not isinstance(root, yaml.MappingNode):
-        raise ClinmlmError(f"{path}: a recipe is lines of `setting: value`; rewrite it so")
-    names, flags = [field.name for field in dataclasses.fields(kind)], {}
-    for key, node in root.value:
-        name, place = key.value, f"{path}, line {key.start_mark.line + 1}"
-        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
-        if not all(isinstance(item, yaml.ScalarNode) and item.value for item in [key, *items]):
-            raise ClinmlmError(f"{place}: a setting takes a value, or a list of values; give one, or remove the line")
-        if name not in names:
-            raise unknown_setting(name, names, str(path))
-        if name in flags:
-            raise ClinmlmError(f"{place}: {name} is given twice; keep one")
-        flags[name] = [f"--{name}={node.value}"] if items == [node] else [f"--{name}", *(item.value for item in items)]
-    return [word for words in flags.values() for word in words]
+def setting_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]

@@ -1,0 +1,96 @@
+"""Runs a study's jobs on this machine, several at a time."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from clinmlm.core.terminal import printable
+from clinmlm.studies.jobs import Job
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A share of the machine."""
+
+    gpus: list[str]
+    threads: int
+
+    def start(self, job: Job, log: Path) -> subprocess.Popen[bytes]:
+        command = ["-m", "clinmlm", job.stage, *job.arguments]
+        ranks = len(self.gpus) if job.stage == "pretrain" and self.gpus else 1
+        if ranks > 1:
+            command = ["-m", "torch.distributed.run", "--standalone", f"--nproc_per_node={ranks}", *command]
+        environment = {"OMP_NUM_THREADS": str(max(1, self.threads // ranks)), **os.environ}
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as stream:
+            stream.write(f"$ {job.command}\n".encode())
+            stream.flush()
+            return subprocess.Popen(
+                [sys.executable, *command], stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, env=environment
+            )
+
+
+def make_slots(count: int | None) -> list[Slot]:
+    """One for each GPU unless `count` is given. Fewer slots divide the GPUs, and more share them."""
+    gpus = _visible_gpus()
+    count = count or len(gpus) or 1
+    threads = max(1, len(psutil.Process().cpu_affinity()) // count)
+    return [Slot(gpus[number % len(gpus) :: count] if gpus else [], threads) for number in range(count)]
+
+
+def _visible_gpus() -> list[str]:
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu and gpu != "-1"]
+    import torch
+
+    return [str(number) for number in range(torch.cuda.device_count())]
+
+
+def run_jobs(jobs: list[Job], slots: list[Slot], logs: Path) -> list[Job]:
+    """Returns the jobs that failed. The others go on, but for those that need a failed one's work."""
+    waiting = [job for job in jobs if not job.is_finished()]
+    unfinished, failed, free = set(waiting), [], list(slots)
+    running: dict[Job, tuple[subprocess.Popen[bytes], Slot, float]] = {}
+    try:
+        while True:
+            while free and (job := next((job for job in waiting if job.needs not in unfinished), None)):
+                waiting.remove(job)
+                slot = free.pop()
+                running[job] = slot.start(job, log_of(job, logs)), slot, time.monotonic()
+            if not running:
+                return failed
+            time.sleep(_POLL_SECONDS)
+            for job in [job for job, (process, _, _) in running.items() if process.poll() is not None]:
+                _, slot, started = running.pop(job)
+                free.append(slot)
+                if job.is_finished():  # also a fine-tuning that diverged, whose results say so
+                    unfinished.remove(job)
+                    outcome = f"finished in {time.monotonic() - started:,.0f} s"
+                else:
+                    failed.append(job)
+                    outcome = f"FAILED: {_cause(log_of(job, logs))}"
+                print(f"[{len(jobs) - len(unfinished)}/{len(jobs)}] {job.name} {outcome}", file=sys.stderr, flush=True)
+    finally:
+        for process, _, _ in running.values():
+            process.terminate()  # a pretraining then saves
+        for process, _, _ in running.values():
+            process.wait()
+
+
+def log_of(job: Job, logs: Path) -> Path:
+    return logs / f"{job.name}.log"
+
+
+def _cause(log: Path) -> str:
+    latest = log.read_text(encoding="utf-8", errors="replace").rpartition("$ clinmlm ")[2]
+    error = re.search(r"clinmlm: error: (.*)", latest)
+    return printable(error[1]) if error else f"see {log}"
