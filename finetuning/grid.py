@@ -8,10 +8,10 @@ from typing import Any
 from filelock import FileLock
 
 from clinmlm.core.files import read_versioned, write_json
+from clinmlm.core.terminal import say
 from clinmlm.finetuning.devices import find_devices
 from clinmlm.finetuning.model import make_encoder
 from clinmlm.finetuning.plan import FORMAT_VERSION, RESULTS_FILE, Cell, Experiment
-from clinmlm.finetuning.progress import say
 from clinmlm.finetuning.runner import CELL_FILE, MODEL_FOLDER, RUN_FILE
 from clinmlm.finetuning.workers import Job, Workers
 

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from safetensors.torch import save_model
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned, write_json
 from clinmlm.core.markers import add_markers
-from clinmlm.core.pretrained import grow_embeddings, load_pretrained, load_tokenizer
+from clinmlm.core.pretrained import grow_embeddings, load_pretrained, load_tokenizer, longest_input, save_model_folder
 from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.encoding import Encoder
 from clinmlm.finetuning.notes import Item, Note
@@ -34,10 +33,9 @@ def make_encoder(name: str, task: Task, max_length: int) -> tuple[Encoder, int]:
     known = len(tokenizer)
     if task.markers:
         add_markers(tokenizer, task.markers)
-    positions = getattr(load_pretrained(AutoConfig, name), "max_position_embeddings", max_length)
-    if positions % 8 == 2:  # RoBERTa and its kin have 514, of which the first two are not for text
-        positions -= 2
-    return Encoder(tokenizer, min(max_length, positions)), known
+    with torch.device("meta"):
+        skeleton = AutoModel.from_config(load_pretrained(AutoConfig, name))
+    return Encoder(tokenizer, min(max_length, longest_input(skeleton))), known
 
 
 class Classifier:
@@ -85,11 +83,7 @@ class Classifier:
         return cls(task, encoder, load_pretrained(_auto_class(task), str(folder), dtype=torch.float32), device)
 
     def save(self, folder: Path) -> None:
-        # Not save_pretrained: where accelerate is installed, that imports DeepSpeed, which prints to stdout.
-        self.module.config.architectures = [type(self.module).__name__]
-        self.module.config.save_pretrained(folder)
-        save_model(self.module, str(folder / "model.safetensors"), {"format": "pt"})
-        self.encoder.tokenizer.save_pretrained(folder)
+        save_model_folder(self.module, self.encoder.tokenizer, folder)
         task = {"task": self.task.name, **asdict(self.task)}
         write_json(folder / TASK_FILE, {"version": FORMAT_VERSION, **task, "max_length": self.encoder.max_length})
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned, write_json
+from clinmlm.core.terminal import say, warn
 from clinmlm.finetuning.notes import Note
-from clinmlm.finetuning.progress import say, warn
 from clinmlm.finetuning.readers import read_corpus
 from clinmlm.finetuning.settings import FinetuneSettings
 from clinmlm.finetuning.splits import Split, count_seen_texts, deal, given_test, make_splits

@@ -9,7 +9,8 @@ import torch
 from filelock import FileLock
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.files import sync, write_json
+from clinmlm.core.files import read_versioned, sync, write_json
+from clinmlm.core.model_card import write_card
 from clinmlm.finetuning.devices import Device
 from clinmlm.finetuning.model import Classifier, make_encoder
 from clinmlm.finetuning.notes import Item, Note
@@ -23,6 +24,7 @@ CELL_FILE = "cell.json"  # written last, so it marks a finished cell
 RUN_FILE = "run.json"
 MODEL_FOLDER = "model"
 MAX_LABELS = 50_000
+_UNCARDED = ("seeds", "file_pattern")  # a pattern may spell out notes' names
 
 
 class Runner:
@@ -100,7 +102,24 @@ class Runner:
         shutil.rmtree(folder, ignore_errors=True)  # of a setting that is no longer the best
         folder.mkdir()
         tests = {name: self._keep(name, items, folder) for name, items in predicted.items()}
+        for cell in cells:
+            self._write_card(cell, tests)
         write_json(folder / RUN_FILE, {"version": FORMAT_VERSION, "cells": [c.name for c in cells], "tests": tests})
+
+    def _write_card(self, cell: Cell, tests: dict[str, dict[str, Any]]) -> None:
+        experiment, task = self.experiment, self.task
+        folder, split = experiment.cell_folder(cell), experiment.splits[cell.fold or 0]
+        scores = {"dev": read_versioned(folder / CELL_FILE, FORMAT_VERSION)["dev"]}
+        for number, test in enumerate(tests.values(), 1):  # not by name, which comes from a path
+            scores |= {f"test set {number}": test["score"], f"test set {number}, majority": test["majority"]}
+        settings = {name: value for name, value in experiment.settings.record().items() if name not in _UNCARDED}
+        sections: dict[str, Any] = {
+            "Markers": " ".join(f"`{marker}`" for marker in task.markers) or "None.",
+            "Texts": {part: len(notes) for part, notes in split._asdict().items()},
+            f"Results, as {task.metric}": scores,
+            "Settings": {name: value for name, value in (settings | cell._asdict()).items() if value not in (None, [])},
+        }
+        write_card(folder / MODEL_FOLDER, f"An encoder fine-tuned for {task.name}", experiment.model, sections)
 
     def _keep(self, name: str, predicted: list[list[Item]], folder: Path) -> dict[str, Any]:
         """Writes one test set's predictions, and gives its scores."""

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import warn
 from clinmlm.finetuning.notes import Item, Note, ScoredNote
 from clinmlm.finetuning.predictions import read_predictions
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers import read_corpus
 from clinmlm.finetuning.readers.anafora import read_anafora
 from clinmlm.finetuning.readers.brat import read_brat

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import say, warn
 from clinmlm.finetuning.notes import Note
-from clinmlm.finetuning.progress import say, warn
 
 
 class Split(NamedTuple):

@@ -1,11 +1,11 @@
 """Results and scores as tables for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from clinmlm.core.terminal import printable
+from clinmlm.core.terminal import aligned
 from clinmlm.finetuning.scoring import Scores
 
 
@@ -18,7 +18,7 @@ def results_table(all_results: Sequence[dict[str, Any]]) -> str:
         runs = [run for run in results["runs"] if run["tests"]]
         for name, test in runs[0]["tests"].items() if runs else ():
             scores = [run["tests"][name]["score"] for run in runs]
-            spread = stdev(scores) if len(scores) > 1 else "-"
+            spread = stdev(scores) if len(scores) > 1 else None
             row = [results["model"], results["data"], name, len(runs), fmean(run["dev"] for run in runs), fmean(scores)]
             rows.append([*row, spread, test["majority"], test["ceiling"], f"{test['truncated']}/{test['instances']}"])
             if name != results["data"] and name in results["headline"]:
@@ -28,7 +28,7 @@ def results_table(all_results: Sequence[dict[str, Any]]) -> str:
         f" majority {fmean(majority for _, majority in scored):.4f}"
         for model, scored in pairs.items()
     ]
-    return "\n".join([*_aligned(rows), *means])
+    return "\n".join([aligned(rows), *means])
 
 
 def scores_table(scores: Scores) -> str:
@@ -40,10 +40,4 @@ def scores_table(scores: Scores) -> str:
         totals["all, by token"] = scores["tokens"]["all"]
     columns = ["precision", "recall", "f1", "gold", "predicted"]
     rows = [[name, *(row[column] for column in columns)] for name, row in [*scores["classes"].items(), *totals.items()]]
-    return "\n".join([*_aligned(figures), "", *_aligned([["", *columns], *rows])])
-
-
-def _aligned(rows: list[list[Any]]) -> Iterator[str]:
-    cells = [[f"{value:.4f}" if isinstance(value, float) else printable(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join([aligned(figures), "", aligned([["", *columns], *rows])])

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from clinmlm.core.terminal import say
 from clinmlm.finetuning.model import Classifier, passes
-from clinmlm.finetuning.progress import say
 from clinmlm.finetuning.settings import FinetuneSettings
 from clinmlm.finetuning.tasks.base import Instance, count_targets
 

@@ -16,9 +16,10 @@ import pyarrow as pa
 from clinmlm.core.corpus import SPLITS
 from clinmlm.core.document import ENTITY_TYPES, Entity
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.preprocessing.notes import BAD, SKIPPED, Dropped, Note, patient_key, tidy
+from clinmlm.preprocessing.notes import BAD, SKIPPED, Dropped, Note, tidy
 from clinmlm.preprocessing.readers import Source, read_notes
 from clinmlm.preprocessing.runs import KEYS, key_of, key_range, read_range, write_run
+from clinmlm.preprocessing.selection import is_heldout, owner_of, unless_excluded
 from clinmlm.preprocessing.settings import PreprocessSettings
 from clinmlm.preprocessing.workspace import Plan, ShardPlan, Workspace
 
@@ -51,7 +52,7 @@ def read_unit(work: Workspace, unit: int) -> dict[str, Any]:
     for source in work.read(f"units/{unit}"):
         for note in read_notes(Source(*source), settings):
             if isinstance(note, Note) and excluded is not None:
-                note = _unless_excluded(note, excluded)
+                note = unless_excluded(note, excluded)
             if isinstance(note, Dropped):
                 counts[note.reason] += 1
                 if note.fault and counts[note.reason] <= MAX_FAULTS_SHOWN:
@@ -72,20 +73,12 @@ def read_unit(work: Workspace, unit: int) -> dict[str, Any]:
     return {"unit": unit, "runs": runs, "counts": dict(counts), "faults": faults}
 
 
-def _unless_excluded(note: Note, excluded: set[str]) -> Note | Dropped:
-    if note.patient is None:
-        return Dropped("unknown_patient")  # it may be an excluded one's
-    return Dropped("excluded_patient") if patient_key(note.patient) in excluded else note
-
-
 def _row(note: Note, heldout_fraction: float) -> dict[str, Any]:
     """The id and the patient end here. Held-out notes have the keys from KEYS up."""
     key = key_of(note.text.encode())
-    owner = key.to_bytes(8) if note.patient is None else patient_key(note.patient).encode(errors="surrogatepass")
-    is_heldout = key_of(b"heldout " + owner) < heldout_fraction * KEYS
     entities = [(start, end, ENTITY_TYPES.index(kind)) for start, end, kind in note.entities]
     return {
-        "key": key + is_heldout * KEYS,
+        "key": key + is_heldout(owner_of(note, key), heldout_fraction) * KEYS,
         "text": note.text,
         "sentences": list(chain.from_iterable(note.sentences)),
         "entities": list(chain.from_iterable(entities)) if note.tagged else None,

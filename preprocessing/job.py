@@ -1,7 +1,6 @@
 """The launcher's part of the job: check and stage what the workers need, run the pipeline, publish the corpus."""
 
 import math
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import warn
 from clinmlm.preprocessing import output, storage
 from clinmlm.preprocessing.intake import ENOUGH_SHARDS, RUN_CHARS, refusal
 from clinmlm.preprocessing.notes import BAD, SKIPPED
@@ -46,7 +46,7 @@ def preprocess(settings: PreprocessSettings, beam_options: Sequence[str] = ()) -
             raise error
         counts = output.publish(work, settings)["counts"]
     for warning in _warnings(plan, counts, settings):
-        print(f"clinmlm: warning: {warning}", file=sys.stderr)
+        warn(warning)
     return counts
 
 

@@ -32,9 +32,13 @@ def patient_key(patient: str) -> str:
     return number[1] if len(patient) < 100 and (number := _NUMBER.fullmatch(patient)) else patient
 
 
+def with_plain_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def tidy(note: Note) -> Note:
     """Trimmed and with LF line breaks, so that the corpus does not depend on how a file was saved."""
-    text = note.text.replace("\r\n", "\n").replace("\r", "\n")
+    text = with_plain_lines(note.text)
     indent = len(text) - len(text.lstrip())
     text = text.strip()
     if len(text) == len(note.text) or not (note.sentences or note.entities):

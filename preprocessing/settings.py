@@ -1,4 +1,4 @@
-"""The settings of `clinmlm tag` and `clinmlm preprocess`."""
+"""The settings of `clinmlm tag`, `preprocess` and `vocabulary`."""
 
 import io
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from clinmlm.core.errors import ClinmlmError
 
 RECIPES = Path(__file__).with_name("recipes")
 BUILT_IN, NO_TAGGER = "builtin", "none"
+MOST_TOKENS = 1_000_000
 
 
 @dataclass(kw_only=True)
@@ -76,11 +77,42 @@ class PreprocessSettings(TagSettings):
         for name, least in {"min_entities": 0, "seed": 0, "sample_sentences": 1, "max_copies": 1}.items():
             if (value := getattr(self, name)) is not None and not least <= value < 2**63:
                 raise ClinmlmError(f"--{name} is {value}; give a whole number from {least} up")
-        if not 0 <= self.heldout_fraction < 1:
-            raise ClinmlmError(f"--heldout_fraction is {self.heldout_fraction}; give a share from 0 to below 1")
+        _check_heldout(self.heldout_fraction)
         if not 0 <= self.max_bad_fraction <= 1:
             raise ClinmlmError(f"--max_bad_fraction is {self.max_bad_fraction}; give a share from 0 to 1")
         if not self.output:
             raise ClinmlmError("--output is empty; name the corpus folder")
         if self.tagger == NO_TAGGER:
             self.min_entities = 0
+
+
+@dataclass(kw_only=True)
+class VocabularySettings(TagSettings):
+    """Writes a copy of a model whose tokenizer suits the notes. Preprocess and pretrain with that copy."""
+
+    model: str
+    """A Hugging Face masked language model, by name or folder."""
+    output: Path
+    """The new model's folder."""
+    add: int = 5000
+    """Add up to this many whole words: those that save the most pieces."""
+    new_size: int | None = None
+    """Instead, train a new tokenizer of up to this many tokens."""
+    min_patients: int = 10
+    """Use a word only if this many patients' notes hold it; or this many notes, where none names a patient."""
+    heldout_fraction: float = 0.02
+    """As in `preprocess`. These notes give no words, and the figures are measured on them."""
+    exclude_patients: list[str] = field(default_factory=list)
+    """As in `preprocess`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("add", "new_size", "min_patients"):
+            if (value := getattr(self, name)) is not None and not 1 <= value <= MOST_TOKENS:
+                raise ClinmlmError(f"--{name} is {value}; give a whole number from 1 to {MOST_TOKENS}")
+        _check_heldout(self.heldout_fraction)
+
+
+def _check_heldout(fraction: float) -> None:
+    if not 0 <= fraction < 1:
+        raise ClinmlmError(f"--heldout_fraction is {fraction}; give a share from 0 to below 1")

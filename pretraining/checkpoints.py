@@ -16,12 +16,12 @@ import torch
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_json, read_versioned, sync, write_json
 from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.run_files import step_folder
 from clinmlm.pretraining.run_folder import (
     discard,
     partial_folder,
     publish,
     remove_partial_folders,
-    step_folder,
     whole_folders,
     writing,
 )

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import signal
+from pathlib import Path
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.pretraining.cluster.group import Cluster
@@ -13,7 +14,7 @@ from clinmlm.pretraining.loop import Run
 from clinmlm.pretraining.run_folder import RunFolder
 from clinmlm.pretraining.settings import PretrainSettings
 
-_MAY_DIFFER_BY_NODE = {"corpus", "model", "output", "ds_config", "recipe", "loader_workers", "timeout_seconds"}
+_MAY_DIFFER_BY_NODE = {"corpus", "mix", "model", "output", "ds_config", "recipe", "loader_workers", "timeout_seconds"}
 
 
 def pretrain(settings: PretrainSettings, cluster: Cluster, stop: StopRequest) -> tuple[str, int]:
@@ -30,8 +31,11 @@ def pretrain(settings: PretrainSettings, cluster: Cluster, stop: StopRequest) ->
                 folder.cache_block_counts(*block_counts)
         if cluster.gather(folder.final.exists())[0]:
             return f"The run has already finished. The model is in {folder.final}", 0
-        if job.heldout is None:
-            cluster.say(f"{settings.corpus} holds nothing out, so there will be no held-out loss")
+        for corpus in map(Path, [settings.corpus, *settings.mixed_shares()]):
+            if corpus not in (stream.corpus.folder for stream in job.heldout):
+                cluster.say(f"{corpus} holds nothing out, so there will be no held-out loss")
+        for stream in job.train[1:]:
+            cluster.say(f"{stream.corpus.folder} fills {stream.order.batch_size} of {job.config.batch_size} blocks")
         if settings.warmup_steps >= job.steps:
             cluster.say(f"the run ends within its {settings.warmup_steps:,} --warmup_steps, before the rate peaks")
         with contextlib.closing(Run(job, folder)) as run:

@@ -17,7 +17,7 @@ LOADER_STEPS = 200  # enough for most slots to turn a page
 
 
 def dry_run(job: Job) -> str:
-    cluster, device, order = job.cluster, job.cluster.device, job.train.order
+    cluster, device, order = job.cluster, job.cluster.device, job.train[0].order
     layout, path = job.choose_layout_and_path(0)
     fits = min(cluster.gather(job.largest_micro_batch(0, path)))
     if device.type == "cuda":

@@ -7,15 +7,15 @@ import torch
 from deepspeed.utils import safe_get_full_fp32_param
 from transformers import AutoModelForMaskedLM
 
-from clinmlm.pretraining.cluster.group import Cluster
-from clinmlm.pretraining.model.loading import StartingModel
+from clinmlm.pretraining.card import write_run_card
+from clinmlm.pretraining.job import Job
 from clinmlm.pretraining.run_folder import partial_folder, publish, remove_partial_folders, writing
 
 
 @torch.no_grad()
-def export(start: StartingModel, folder: Path, cluster: Cluster) -> None:
-    """Every rank calls this, since each holds a part of the weights. `start.model` is the one being trained."""
-    weights = {}
+def export(job: Job, step: int, folder: Path) -> None:
+    """Every rank calls this, since each holds a part of the weights. `job.start.model` is the one being trained."""
+    start, cluster, weights = job.start, job.cluster, {}
     for name, parameter in start.model.named_parameters():
         whole = safe_get_full_fp32_param(parameter)  # None at stage 0, where the parameter is whole
         if cluster.is_main:
@@ -29,6 +29,7 @@ def export(start: StartingModel, folder: Path, cluster: Cluster) -> None:
             with writing(folder):
                 model.save_pretrained(partial_folder(folder))
                 start.tokenizer.save_pretrained(partial_folder(folder))
+                write_run_card(partial_folder(folder), job, step)
             for path in partial_folder(folder).glob("*.safetensors"):  # written for their owner's eyes only
                 shutil.copymode(path.with_name("config.json"), path)
             publish(folder)

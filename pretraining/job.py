@@ -13,7 +13,8 @@ from clinmlm.core.corpus import SPLITS, Corpus
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.data.batch import Batch, share
-from clinmlm.pretraining.data.loader import Stream, Worker, count_blocks
+from clinmlm.pretraining.data.loader import MixedWorker, Stream, Worker, count_blocks
+from clinmlm.pretraining.data.mixing import check_one_vocabulary, open_sources
 from clinmlm.pretraining.data.order import Order
 from clinmlm.pretraining.data.rules import Rules, heldout_rules, make_rules
 from clinmlm.pretraining.ds_config import DeepSpeedFile, Layout
@@ -21,7 +22,7 @@ from clinmlm.pretraining.model.costs import FlopCounter, largest_micro_batch
 from clinmlm.pretraining.model.loading import StartingModel, load_starting_model
 from clinmlm.pretraining.model.paths import PATHS, candidate_paths, first_sound_path, make_encoder
 from clinmlm.pretraining.optimizer import Optimizer
-from clinmlm.pretraining.run_folder import RunFolder
+from clinmlm.pretraining.run_folder import BlockCounts, RunFolder
 from clinmlm.pretraining.settings import DEFAULT_STEPS, PretrainSettings
 from clinmlm.pretraining.trainer import Trainer
 
@@ -36,28 +37,30 @@ class Job:
     cluster: Cluster
     config: DeepSpeedFile
     start: StartingModel
-    train: Stream
-    heldout: Stream | None
+    train: list[Stream]  # --corpus first
+    heldout: list[Stream]  # of each corpus that holds something out
     steps: int
 
     def fixed(self) -> dict[str, Any]:
         """What may not change when the run resumes, by the names that the user knows."""
         settled = dataclasses.replace(self.settings, steps=self.steps, epochs=None, batch_size=self.config.batch_size)
         flags = {f"--{name}": value for name, value in settled.fixed().items()}
-        checksums = {"--corpus checksum": self.train.corpus.fingerprint[:16], "--model checksum": self.start.checksum}
+        main, *mixed = self.train
+        checksums = {"--corpus checksum": main.corpus.fingerprint[:16], "--model checksum": self.start.checksum}
+        shares = (f"{stream.order.batch_size} blocks of {stream.corpus.fingerprint[:16]}" for stream in mixed)
+        checksums["--mix"] = ", ".join(shares) or "none"
         return checksums | flags | self.config.fixed()
 
     def sample(self, step: int, blocks: int) -> Batch:
         """Blocks that this rank is about to train on, so that looking at them opens no other page."""
         slots = self.config.batch_size
         first = min(share(slots, self.cluster.rank, self.cluster.size).start, slots - 1)
-        return Worker(self.train, range(first, min(first + blocks, slots))).batch(step)
+        return MixedWorker(self.train, range(first, min(first + blocks, slots))).batch(step)
 
-    def heldout_batch(self) -> Batch | None:
-        """This rank's share of the held-out blocks."""
-        if self.heldout is None:
-            return None
-        return Worker(self.heldout, share(self.heldout.order.batch_size, self.cluster.rank, self.cluster.size)).batch(0)
+    def heldout_batches(self) -> list[Batch]:
+        """This rank's share of each corpus's held-out blocks."""
+        rank, ranks = self.cluster.rank, self.cluster.size
+        return [Worker(stream, share(stream.order.batch_size, rank, ranks)).batch(0) for stream in self.heldout]
 
     def largest_micro_batch(self, step: int, path: str) -> int:
         settings, sample = self.settings, self.sample(step, SAMPLE_BLOCKS)
@@ -95,44 +98,41 @@ class Job:
         return Trainer(encoder, optimizer, self.config, layout, self.cluster, universal), flops
 
 
-def prepare(settings: PretrainSettings, cluster: Cluster) -> tuple[Job, tuple[str, dict[str, list[int]]]]:
+def prepare(settings: PretrainSettings, cluster: Cluster) -> tuple[Job, tuple[str, list[BlockCounts]]]:
     """Writes nothing. Also returns the block counts with their key, for the run to cache."""
     with cluster.together():
         config = DeepSpeedFile(settings, cluster.size, cluster.device)
-        corpus = _open_corpus(settings)
-        start = load_starting_model(settings, corpus, cluster.say)
-        rules = make_rules(settings, corpus, start.tokenizer)
+        sources = open_sources(settings, config.batch_size)
+        corpora = [source.corpus for source in sources]
+        start = load_starting_model(settings, corpora[0], cluster.say)
+        check_one_vocabulary(sources, start.tokenizer)
+        all_rules = [make_rules(settings, corpus, start.tokenizer) for corpus in corpora]
+    fingerprints = [corpus.fingerprint for corpus in corpora]
     with cluster.together():
-        if corpus.fingerprint != cluster.gather(corpus.fingerprint)[0]:
-            raise ClinmlmError(f"{corpus.folder}: is not the corpus that rank 0 sees; put it on a shared disk")
-    shaping = corpus.fingerprint, settings.packing, settings.block_size, settings.markers, settings.class_words
+        if fingerprints != cluster.gather(fingerprints)[0]:
+            raise ClinmlmError(f"{settings.corpus}: is not the corpus that rank 0 sees; put it on a shared disk")
+    shaping = settings.packing, settings.block_size, settings.markers, settings.class_words, *fingerprints
     key = " ".join(map(str, shaping))
     with cluster.together():
-        counts = RunFolder(settings.output).cached_block_counts(key) if cluster.is_main else None
-    counts = cluster.gather(counts)[0] or _count_blocks(corpus, rules, cluster)
+        cached = RunFolder(settings.output).cached_block_counts(key) if cluster.is_main else None
+    all_counts = cluster.gather(cached)[0]
+    all_counts = all_counts or [_count_blocks(*each, cluster) for each in zip(corpora, all_rules, strict=True)]
 
-    train = Stream(corpus, "train", rules, Order(np.array(counts["train"]), config.batch_size, settings.seed))
-    heldout = None
-    if blocks := min(settings.eval_blocks, sum(counts["heldout"])):
-        heldout = Stream(corpus, "heldout", heldout_rules(rules, corpus), Order(np.array(counts["heldout"]), blocks, 0))
+    train, heldout = [], []
+    for source, rules, counts in zip(sources, all_rules, all_counts, strict=True):
+        if source.slots:
+            order = Order(np.array(counts["train"]), source.slots, source.seed)
+            train.append(Stream(source.corpus, "train", rules, order))
+        if blocks := min(settings.eval_blocks, sum(counts["heldout"])):
+            order = Order(np.array(counts["heldout"]), blocks, 0)
+            heldout.append(Stream(source.corpus, "heldout", heldout_rules(rules, source.corpus), order))
     steps = settings.steps or DEFAULT_STEPS
     if settings.epochs is not None:
-        steps = max(1, math.ceil(settings.epochs * train.order.blocks / config.batch_size))
-    return Job(settings, cluster, config, start, train, heldout, steps), (key, counts)
+        steps = max(1, math.ceil(settings.epochs * train[0].order.blocks / train[0].order.batch_size))
+    return Job(settings, cluster, config, start, train, heldout, steps), (key, all_counts)
 
 
-def _open_corpus(settings: PretrainSettings) -> Corpus:
-    corpus = Corpus(settings.corpus)
-    if not corpus.pages("train"):
-        raise ClinmlmError(f"{corpus.folder}: has no training text; preprocess more notes, or hold out fewer")
-    if settings.masking == "entity" and not corpus.counts["entities"]:
-        raise ClinmlmError(f"{corpus.folder}: has no entities; pass --masking random, or preprocess with a tagger")
-    for shard in corpus.shards:
-        corpus.check_size(shard)
-    return corpus
-
-
-def _count_blocks(corpus: Corpus, rules: Rules, cluster: Cluster) -> dict[str, list[int]]:
+def _count_blocks(corpus: Corpus, rules: Rules, cluster: Cluster) -> BlockCounts:
     """The ranks share one pass over the shards, which also checks every byte."""
     mine = corpus.shards[cluster.rank :: cluster.size]
     with cluster.together():

@@ -15,7 +15,8 @@ from clinmlm.pretraining.export import export
 from clinmlm.pretraining.job import Job
 from clinmlm.pretraining.metrics import Log, Speedometer, summarize
 from clinmlm.pretraining.model.costs import measure_matmul_peak
-from clinmlm.pretraining.run_folder import RunFolder, step_folder
+from clinmlm.pretraining.run_files import step_folder
+from clinmlm.pretraining.run_folder import RunFolder
 
 MOST_SKIPS_IN_A_ROW = 50  # fp16 may skip some thirty while its loss scale settles
 
@@ -32,7 +33,7 @@ class Run:
         self.trainer, self.count_flops = job.make_trainer(layout, path, bool(saved and saved.universal))
         if saved:
             self.checkpoints.load(saved, self.trainer)
-        self.heldout = job.heldout_batch()
+        self.heldout = job.heldout_batches()
         self.speed = Speedometer(measure_matmul_peak(job.cluster.device, job.config.compute_dtype), job.cluster)
         self.eval_every = self.settings.eval_every or min(max(job.steps // 10, 100), 5000)
         self.last_applied = self.last_checked = self.progress.step
@@ -72,11 +73,11 @@ class Run:
                 if update.stopping and step < steps:
                     return max(self.cluster.gather(stop.signal))  # the ranks may have had different ones
         if progress.step == steps:
-            export(self.job.start, self.folder.final, self.cluster)
+            export(self.job, steps, self.folder.final)
         return 0
 
     def log_step(self, batch: Batch, losses: list[Tensor]) -> None:
-        step, order = self.progress.step, self.job.train.order
+        step, order = self.progress.step, self.job.train[0].order
         values = self._summarize(batch, losses) | {
             "learning_rate": self.trainer.optimizer.learning_rate(step),
             "tokens": self.progress.tokens,
@@ -86,15 +87,21 @@ class Run:
         self._write(values | self.speed.read())
 
     def evaluate(self) -> None:
-        if self.job.heldout and self.heldout:
-            losses = self.trainer.evaluate(self.heldout, self.job.heldout.order.batch_size)
-            values = self._summarize(self.heldout, losses)
-            self._write({f"heldout_{name}": value for name, value in values.items() if "rate" not in name})
+        line, by_corpus = {}, {}
+        for stream, batch in zip(self.job.heldout, self.heldout, strict=True):
+            values = self._summarize(batch, self.trainer.evaluate(batch, stream.order.batch_size))
+            by_corpus[str(stream.corpus.folder)] = values["loss"]
+            if stream.corpus is self.job.train[0].corpus:
+                line = {f"heldout_{name}": value for name, value in values.items() if "rate" not in name}
+        if self.settings.mix:
+            line["heldout_loss_by_corpus"] = by_corpus
+        if by_corpus:
+            self._write(line)
 
     def export_along_the_way(self) -> None:
         step, every = self.progress.step, self.settings.export_every
         if every and step % every == 0:
-            export(self.job.start, step_folder(self.folder.exports, step), self.cluster)
+            export(self.job, step, step_folder(self.folder.exports, step))
 
     def save(self) -> None:
         self._check_skips()
@@ -121,7 +128,7 @@ class Run:
         return skipped
 
     def _summarize(self, batch: Batch, losses: list[Tensor]) -> dict[str, Any]:
-        return summarize(batch, losses, self.job.train.corpus.entity_types, self.cluster)
+        return summarize(batch, losses, self.job.train[0].corpus.entity_types, self.cluster)
 
     def _write(self, values: dict[str, Any]) -> None:
         with self.cluster.together():
@@ -131,7 +138,7 @@ class Run:
     def _details(self, path: str) -> dict[str, Any]:
         return {
             "settings": dataclasses.asdict(self.settings),
-            "blocks": self.job.train.order.blocks,
+            "blocks": self.job.train[0].order.blocks,
             "path": path,
             "versions": {name: version(name) for name in ("torch", "transformers", "deepspeed")},
         }

@@ -14,17 +14,19 @@ import torch
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned, sync, write_json, write_whole
 from clinmlm.pretraining.cluster.group import Cluster, is_lost_contact
+from clinmlm.pretraining.run_files import EXPORTS_FOLDER, FINAL_FOLDER, FORMAT_VERSION, METRICS_FILE, RECORD_FILE
 
-FORMAT_VERSION = 1
+BlockCounts = dict[str, list[int]]  # of one corpus: for each split, the blocks in each page
 LOCK_SECONDS = 10  # the ranks of a job that was just stopped may still be saving
 
 
 class RunFolder:
     def __init__(self, path: str) -> None:
         self.path = Path(path)
-        self.record, self.block_counts = self.path / "run.json", self.path / "blocks.json"
-        self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
-        self.checkpoints, self.exports, self.final = (self.path / name for name in ("checkpoints", "exports", "final"))
+        self.record, self.block_counts = self.path / RECORD_FILE, self.path / "blocks.json"
+        self.metrics, self.tensorboard = self.path / METRICS_FILE, self.path / "tensorboard"
+        self.exports, self.final = self.path / EXPORTS_FOLDER, self.path / FINAL_FOLDER
+        self.checkpoints = self.path / "checkpoints"
 
     @contextlib.contextmanager
     def claimed(self, cluster: Cluster) -> Iterator[None]:
@@ -66,16 +68,12 @@ class RunFolder:
     def write_record(self, fixed: dict[str, Any], details: dict[str, Any]) -> None:
         write_json(self.record, {"version": FORMAT_VERSION, "fixed": fixed, **details})
 
-    def cached_block_counts(self, key: str) -> dict[str, list[int]] | None:
+    def cached_block_counts(self, key: str) -> list[BlockCounts] | None:
         stored = read_versioned(self.block_counts, FORMAT_VERSION) if self.block_counts.exists() else {}
         return stored["counts"] if stored.get("key") == key else None
 
-    def cache_block_counts(self, key: str, counts: dict[str, list[int]]) -> None:
+    def cache_block_counts(self, key: str, counts: list[BlockCounts]) -> None:
         write_json(self.block_counts, {"version": FORMAT_VERSION, "key": key, "counts": counts})
-
-
-def step_folder(parent: Path, step: int) -> Path:
-    return parent / f"step_{step:07d}"
 
 
 def whole_folders(parent: Path) -> list[Path]:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,10 +15,11 @@ DEFAULT_STEPS = 200_000
 MOST_BLOCKS = 65_536  # in a batch
 
 # These leave the batches and the updates as they are, so they may change when a run resumes.
-# The corpus and the model are compared by their checksums, and the DeepSpeed config by what it holds.
+# The corpora and the model are compared by their checksums, and the DeepSpeed config by what it holds.
 FREE_SETTINGS = frozenset(
-    """corpus model output ds_config recipe micro_batch_size loader_workers activation_checkpointing fast_path log_every
-    eval_every save_every export_every keep_checkpoints stop_after timeout_seconds dry_run""".split()  # noqa: SIM905
+    """corpus mix model output ds_config recipe micro_batch_size loader_workers activation_checkpointing fast_path
+    log_every eval_every save_every export_every keep_checkpoints stop_after timeout_seconds
+    dry_run""".split()  # noqa: SIM905
 )
 _LEAST = {
     "block_size": 8,
@@ -49,6 +51,8 @@ class PretrainSettings:
     """A DeepSpeed JSON file, or the name of one that ships with clinmlm."""
     recipe: str | None = None
     """entitybert, randmask, swedish-clinical, or a YAML file of these settings. Flags override it."""
+    mix: list[str] = field(default_factory=list)
+    """More corpora, as CORPUS=SHARE: general=0.1 fills a tenth of each batch. A share of 0 only logs its loss."""
 
     masking: Literal["entity", "random", "whole_word", "span"] = "entity"
     """How pieces are chosen for prediction."""
@@ -74,7 +78,7 @@ class PretrainSettings:
     steps: int | None = None
     """The run's length in updates; 200,000 unless this or --epochs is given."""
     epochs: float | None = None
-    """The run's length in passes over the corpus. Overrides --steps."""
+    """The run's length in passes over --corpus. Overrides --steps."""
     batch_size: int | None = None
     """Blocks in an update, over all ranks; 256 unless given here or in the DeepSpeed config."""
     learning_rate: float = 5e-5
@@ -136,6 +140,18 @@ class PretrainSettings:
         if not (self.entity_rate + self.other_rate if by_entity else self.mask_rate):
             flags = "--entity_rate or --other_rate" if by_entity else "--mask_rate"
             raise ClinmlmError(f"no piece would ever be masked; set {flags} above 0")
+        self.mixed_shares()
+
+    def mixed_shares(self) -> dict[str, float]:
+        shares: dict[str, float] = {}
+        for word in self.mix:
+            path, _, share = word.rpartition("=")
+            if not path or not re.fullmatch(r"0|0?\.[0-9]+", share):
+                raise ClinmlmError(f"--mix {word}: give CORPUS=SHARE, with a share from 0 to below 1, as general=0.1")
+            if Path(path).resolve() in {Path(other).resolve() for other in (self.corpus, *shares)}:
+                raise ClinmlmError(f"--mix {path}: is given twice; keep one")
+            shares[path] = float(share)
+        return shares
 
     def fixed(self) -> dict[str, Any]:
         """The settings that must stay the same when the run resumes."""

@@ -49,7 +49,7 @@ def load(settings: PretrainSettings, lap_steps: int, end_lap: EndLap) -> None:
     from clinmlm.pretraining.model.tensors import to_tensors
 
     stream, cpu = open_stream(settings), torch.device("cpu")
-    batches = load_batches(stream, range(stream.order.batch_size), range(10**9), settings.loader_workers)
+    batches = load_batches([stream], range(stream.order.batch_size), range(10**9), settings.loader_workers)
     while True:
         end_lap(sum(len(to_tensors(batch, cpu).ids) for batch in itertools.islice(batches, lap_steps)))
 

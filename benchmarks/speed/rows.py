@@ -145,7 +145,7 @@ GPU_ROWS: dict[str, Row] = {
 
 def _sample(settings: PretrainSettings) -> Batch:
     stream = ours.open_stream(settings)
-    return join(list(load_batches(stream, range(stream.order.batch_size), range(PEER_STEPS), 0)))
+    return join(list(load_batches([stream], range(stream.order.batch_size), range(PEER_STEPS), 0)))
 
 
 def _blocks(settings: PretrainSettings, sample: Batch) -> list[np.ndarray]:

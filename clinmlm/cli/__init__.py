@@ -14,11 +14,17 @@ COMMANDS = {
     "preprocess": "turn notes into a corpus",
     "tag": "print each note's sentences and entities",
     "inspect": "check a corpus and describe it",
+    "vocabulary": "give a model a tokenizer that suits the notes",
     "pretrain": "continue pretraining an encoder on a corpus",
     "finetune": "fine-tune and score encoders on a task",
     "predict": "apply a fine-tuned model to new notes",
     "score": "score prediction files",
     "study": "run a whole experiment: corpora, arms, seeds and tasks",
+    "compare": "test whether one model's scores beat another's",
+    "analyze": "the papers' analyses: pieces, ablate, errors, attention",
+    "report": "write one HTML page on a corpus, a run, results or a study",
+    "audit": "test what a model remembers, or whether a corpus holds test documents",
+    "doctor": "check that clinmlm works on this host",
 }
 USAGE = "\n".join(
     [

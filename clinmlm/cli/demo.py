@@ -1,6 +1,5 @@
-"""The whole job on made-up notes, as the three commands that a user would type."""
+"""The whole job on made-up notes, as the four commands that a user would type."""
 
-import json
 import shlex
 import shutil
 import subprocess
@@ -14,16 +13,18 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_json
 from clinmlm.core.settings import parse_settings
 from clinmlm.pretraining.preview import masked_examples
+from clinmlm.pretraining.run_files import read_metrics
+from clinmlm.studies.layout import REPORT_FILE
 
 STEPS = 80
 
 
 @dataclass
 class DemoSettings:
-    """Preprocesses, pretrains and fine-tunes on made-up notes, in a minute or two on a CPU."""
+    """Preprocesses, pretrains, fine-tunes and reports on made-up notes, in a minute or two on a CPU."""
 
     output: Path = Path("clinmlm-demo")
-    """The folder for the corpus, the run and the results. The same command goes on where it stopped."""
+    """The folder for the corpus, the run, the results and the report. The same command goes on where it stopped."""
     model: str = "google/bert_uncased_L-2_H-128_A-2"
     """BERT-tiny. With no network, give a folder that holds it."""
 
@@ -43,8 +44,9 @@ def run(argv: list[str]) -> None:
     training = {"steps": STEPS, "batch_size": 32, "learning_rate": 1e-3}
     _stage("pretrain", corpus=corpus, model=settings.model, output=run_folder, **training)
     _stage("finetune", task="classification", data=labelled, model=run_folder / "final", output=results, recipe="tiny")
+    _stage("report", corpus, run_folder, results, output=settings.output / REPORT_FILE)
 
-    lines = map(json.loads, (run_folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines())
+    lines = read_metrics(run_folder)
     before, *_, after = (line["heldout_entity_loss"] for line in lines if "heldout_entity_loss" in line)
     scores = read_json(results / "results.json")
     (test,) = scores["runs"][0]["tests"].values()
@@ -54,10 +56,11 @@ def run(argv: list[str]) -> None:
     print(f"Uncertainty, {scores['metric']}: {test['score']:.2f}, where the majority class gets {test['majority']:.2f}")
     print("The notes are made up, so these figures show only that the stages work.")
     print(f"\nCorpus:  {corpus}\nModel:   {run_folder / 'final'}\nResults: {results / 'results.json'}")
+    print(f"Report:  {settings.output / REPORT_FILE}")
 
 
-def _stage(command: str, **flags: object) -> None:
-    words = ["clinmlm", command, *(f"--{name}={value}" for name, value in flags.items())]
+def _stage(command: str, *folders: Path, **flags: object) -> None:
+    words = ["clinmlm", command, *map(str, folders), *(f"--{name}={value}" for name, value in flags.items())]
     print(f"$ {shlex.join(words)}", file=sys.stderr, flush=True)
     if status := subprocess.run([sys.executable, "-m", *words], stdout=sys.stderr, check=False).returncode:
         raise SystemExit(status)

@@ -1,5 +1,8 @@
 """Hugging Face tokenizers and models, by name or folder. transformers is imported only when one is loaded."""
 
+import shutil
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clinmlm.core.errors import ClinmlmError
@@ -31,6 +34,30 @@ def load_tokenizer(name: str) -> "PreTrainedTokenizerBase":
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ClinmlmError(f"{name}: holds no vocabulary; copy the model's tokenizer files into it")
     return tokenizer
+
+
+def save_model_folder(model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", folder: Path) -> None:
+    # Not save_pretrained: where accelerate is installed, that imports DeepSpeed, which prints to stdout.
+    from safetensors.torch import save_file
+
+    model.config.architectures = [type(model).__name__]
+    model.config.save_pretrained(folder)
+    tied = model.all_tied_weights_keys
+    weights = {name: values.contiguous() for name, values in model.state_dict().items() if name not in tied}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    shutil.copymode(folder / "config.json", folder / "model.safetensors")  # it is written for its owner's eyes only
+    tokenizer.save_pretrained(folder)
+
+
+def first_position(model: "PreTrainedModel") -> int:
+    """RoBERTa and its kin count positions from one past the padding id."""
+    positions = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(positions, "padding_idx", None)
+    return 0 if padding is None else padding + 1
+
+
+def longest_input(model: "PreTrainedModel") -> int:
+    return getattr(model.config, "max_position_embeddings", sys.maxsize) - first_position(model)
 
 
 def grow_embeddings(model: "PreTrainedModel", known: int, size: int) -> None:

@@ -1,6 +1,30 @@
-"""Users' text on a terminal."""
+"""Text for a terminal: progress, warnings and tables."""
+
+import sys
+from collections.abc import Sequence
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"clinmlm: warning: {message}")
 
 
 def printable(value: object) -> str:
     """Labels and file names come from users, and must not steer a terminal."""
     return "".join(sign if sign.isprintable() else "?" for sign in str(value))
+
+
+def shown(value: object) -> str:
+    """A table's cell. None is a figure that does not exist."""
+    if isinstance(value, float):
+        return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
+    return "-" if value is None else f"{value:,}" if type(value) is int else printable(value)
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    cells = [list(map(shown, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

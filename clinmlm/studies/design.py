@@ -84,7 +84,7 @@ def read_design(name: str, given_paths: list[str]) -> Design:
         control_arms=_among(top["control_arms"], arms),
         tasks=tasks,
         control_tasks=_among(top["control_tasks"], tasks),
-        slurm={stage: entry.values() for stage, entry in top["slurm"].mapping(STAGES).items()},
+        slurm={stage: entry.values() for stage, entry in top["slurm"].mapping([*STAGES, "report"]).items()},
     )
 
 

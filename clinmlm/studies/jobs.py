@@ -15,6 +15,7 @@ from clinmlm.finetuning import settings as finetuning
 from clinmlm.finetuning.plan import RESULTS_FILE
 from clinmlm.preprocessing import settings as preprocessing
 from clinmlm.pretraining import settings as pretraining
+from clinmlm.pretraining.run_files import EXPORTS_FOLDER, FINAL_FOLDER, step_folder
 from clinmlm.studies.design import Design, Flags, Section
 from clinmlm.studies.layout import STUDY_FILE, Arm, Study
 
@@ -26,7 +27,7 @@ _SETTINGS = {
     "finetune": (finetuning.FinetuneSettings, finetuning.RECIPES),
 }
 # These say only how the work runs, so a finished job stands if they change.
-_FREE_FLAGS = (pretraining.FREE_SETTINGS | {"devices", "beam"}) - {"recipe", "export_every"}
+_FREE_FLAGS = (pretraining.FREE_SETTINGS | {"devices", "beam"}) - {"recipe", "mix", "export_every"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Job:
     def is_finished(self) -> bool:
         if self.stage == "finetune":
             return len([*self.output.glob(RESULTS_FILE), *self.output.glob(f"*/*/{RESULTS_FILE}")]) == self.products
-        return (self.output / (MANIFEST if self.stage == "preprocess" else "final")).exists()
+        return (self.output / (MANIFEST if self.stage == "preprocess" else FINAL_FOLDER)).exists()
 
 
 def plan(design: Design, folder: Path) -> tuple[Study, list[Job]]:
@@ -126,9 +127,10 @@ def _jobs(design: Design, study: Study) -> Iterator[Job]:
                 flags = design.arms[arm.name.removeprefix(f"{arm.corpus}-")].flags | exports | _flag("model", arm.model)
                 runs[run] = job("pretrain", run, flags, corpus_job, corpus=corpus_job.output, seed=seed)
                 yield runs[run]
-            yield from finetunings(study.results(arm.name), seed, run / "final", runs[run])
+            yield from finetunings(study.results(arm.name), seed, run / FINAL_FOLDER, runs[run])
             for step in design.checkpoints:
-                yield from finetunings(study.results(arm.name, step), seed, run / f"exports/step_{step:07d}", runs[run])
+                export = step_folder(run / EXPORTS_FOLDER, step)
+                yield from finetunings(study.results(arm.name, step), seed, export, runs[run])
 
 
 def _flag(name: str, value: object) -> Flags:

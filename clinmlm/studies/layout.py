@@ -51,15 +51,17 @@ class Study:
     def pretrained(self) -> list[Arm]:
         return [arm for arm in self.arms if arm.corpus]
 
-    @property
-    def pretraining_seeds(self) -> list[int]:
-        return self.seeds[:1] if self.pretrain_once else self.seeds
+    def log(self, job: str) -> Path:
+        return self.folder / "logs" / f"{job}.log"
 
     def corpus(self, name: str) -> Path:
         return self.folder / "corpora" / name
 
     def run(self, arm: str, seed: int) -> Path:
         return self.folder / "runs" / arm / f"seed{self.seeds[0] if self.pretrain_once else seed}"
+
+    def runs(self, arm: str) -> list[Path]:
+        return list(dict.fromkeys(self.run(arm, seed) for seed in self.seeds))
 
     def results(self, arm: str, step: int | None = None) -> Path:
         """Holds TASK/seedN, for the final model or for a checkpoint."""

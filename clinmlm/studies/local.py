@@ -10,8 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from clinmlm.core.terminal import printable
+from clinmlm.core.terminal import printable, say
 from clinmlm.studies.jobs import Job
+from clinmlm.studies.layout import Study
 
 _POLL_SECONDS = 0.1
 
@@ -24,19 +25,21 @@ class Slot:
     threads: int
 
     def start(self, job: Job, log: Path) -> subprocess.Popen[bytes]:
-        command = ["-m", "clinmlm", job.stage, *job.arguments]
         ranks = len(self.gpus) if job.stage == "pretrain" and self.gpus else 1
-        if ranks > 1:
-            command = ["-m", "torch.distributed.run", "--standalone", f"--nproc_per_node={ranks}", *command]
+        command = python_words([job.stage, *job.arguments], ranks)
         environment = {"OMP_NUM_THREADS": str(max(1, self.threads // ranks)), **os.environ}
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as stream:
             stream.write(f"$ {job.command}\n".encode())
             stream.flush()
-            return subprocess.Popen(
-                [sys.executable, *command], stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, env=environment
-            )
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, env=environment)
+
+
+def python_words(arguments: list[str], ranks: int = 1) -> list[str]:
+    """A `clinmlm` command in this very environment. The launcher finds its own free port."""
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local_addr=127.0.0.1", f"--nproc_per_node={ranks}"]
+    return [sys.executable, *(launcher if ranks > 1 else []), "-m", "clinmlm", *arguments]
 
 
 def make_slots(count: int | None) -> list[Slot]:
@@ -55,7 +58,7 @@ def _visible_gpus() -> list[str]:
     return [str(number) for number in range(torch.cuda.device_count())]
 
 
-def run_jobs(jobs: list[Job], slots: list[Slot], logs: Path) -> list[Job]:
+def run_jobs(study: Study, jobs: list[Job], slots: list[Slot]) -> list[Job]:
     """Returns the jobs that failed. The others go on, but for those that need a failed one's work."""
     waiting = [job for job in jobs if not job.is_finished()]
     unfinished, failed, free = set(waiting), [], list(slots)
@@ -65,7 +68,7 @@ def run_jobs(jobs: list[Job], slots: list[Slot], logs: Path) -> list[Job]:
             while free and (job := next((job for job in waiting if job.needs not in unfinished), None)):
                 waiting.remove(job)
                 slot = free.pop()
-                running[job] = slot.start(job, log_of(job, logs)), slot, time.monotonic()
+                running[job] = slot.start(job, study.log(job.name)), slot, time.monotonic()
             if not running:
                 return failed
             time.sleep(_POLL_SECONDS)
@@ -77,17 +80,13 @@ def run_jobs(jobs: list[Job], slots: list[Slot], logs: Path) -> list[Job]:
                     outcome = f"finished in {time.monotonic() - started:,.0f} s"
                 else:
                     failed.append(job)
-                    outcome = f"FAILED: {_cause(log_of(job, logs))}"
-                print(f"[{len(jobs) - len(unfinished)}/{len(jobs)}] {job.name} {outcome}", file=sys.stderr, flush=True)
+                    outcome = f"FAILED: {_cause(study.log(job.name))}"
+                say(f"[{len(jobs) - len(unfinished)}/{len(jobs)}] {job.name} {outcome}")
     finally:
         for process, _, _ in running.values():
             process.terminate()  # a pretraining then saves
         for process, _, _ in running.values():
             process.wait()
-
-
-def log_of(job: Job, logs: Path) -> Path:
-    return logs / f"{job.name}.log"
 
 
 def _cause(log: Path) -> str:

@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element, SubElement
 from clinmlm.core.document import TIME_CLASSES
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import write_whole
+from clinmlm.core.terminal import warn
 from clinmlm.core.xmi import parse_xml
 from clinmlm.finetuning.closure import SUBEVENT
 from clinmlm.finetuning.notes import EVENT, Item, Mention, Note, Pieces, Span
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, opening, read_text
 from clinmlm.finetuning.readers.offsets import AS_STORED, Counting, best_counting, within
 from clinmlm.finetuning.settings import ReadingSettings

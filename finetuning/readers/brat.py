@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import warn
 from clinmlm.finetuning.notes import Mention, Note, Pieces
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, read_text
 from clinmlm.finetuning.readers.offsets import AS_STORED, Counting, best_counting, within
 

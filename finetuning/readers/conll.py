@@ -6,8 +6,8 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import warn
 from clinmlm.finetuning.notes import Mention, Note, Span
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines
 
 SUFFIXES = (".conll", ".txt", ".tsv", ".bio", ".iob", ".iob2", ".train", ".dev", ".test", ".testa", ".testb")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from clinmlm.core.document import TIME_CLASSES
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import warn
 from clinmlm.core.xmi import XMI_ID, Xmi
 from clinmlm.finetuning.notes import EVENT, Item, Mention, Note
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, opening, read_text
 
 _CUSTOM = "http:///webanno/custom.ecore"

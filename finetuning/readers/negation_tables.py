@@ -6,8 +6,8 @@ from pathlib import Path
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.tables import column_name, read_table
+from clinmlm.core.terminal import warn
 from clinmlm.finetuning.notes import Mention, Note, Span
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, opening
 from clinmlm.finetuning.readers.records import SUFFIXES, Record, plain_name, read_records
 from clinmlm.finetuning.settings import ReadingSettings

@@ -7,8 +7,8 @@ from clinmlm.core.document import TIME_CLASSES
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.tables import column_name
 from clinmlm.core.tagged_lines import from_record
+from clinmlm.core.terminal import warn
 from clinmlm.finetuning.notes import EVENT, Mention, Note
-from clinmlm.finetuning.progress import warn
 from clinmlm.finetuning.readers.layout import Layout, opening, read_text
 from clinmlm.finetuning.readers.pubmedqa import read_questions
 from clinmlm.finetuning.readers.records import ID_COLUMNS, SUFFIXES, Record, read_json_lines, read_records

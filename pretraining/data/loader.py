@@ -1,6 +1,6 @@
 """Workers that each own some slots of the batch, keep one page for each, and run the kernel on them."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -82,17 +82,35 @@ class Worker:
         self.keys[slot, : len(blocks)] = keys
 
 
-def load_batches(stream: Stream, slots: range, steps: range, workers: int) -> Generator[Batch, None, None]:
+class MixedWorker:
+    """Some slots of a batch in which each stream's slots follow those of the one before."""
+
+    def __init__(self, streams: Sequence[Stream], slots: range) -> None:
+        self.workers, first = [], 0
+        for stream in streams:
+            if own := range(max(slots.start - first, 0), min(slots.stop - first, stream.order.batch_size)):
+                self.workers.append(Worker(stream, own))
+            first += stream.order.batch_size
+        self.workers = self.workers or [Worker(streams[0], range(0))]
+
+    def batch(self, step: int) -> Batch:
+        return self.batches(range(step, step + 1))[0]
+
+    def batches(self, steps: range) -> list[Batch]:
+        return list(map(join, zip(*(worker.batches(steps) for worker in self.workers), strict=True)))
+
+
+def load_batches(streams: Sequence[Stream], slots: range, steps: range, workers: int) -> Generator[Batch, None, None]:
     """These slots of each step's batch.
 
     Workers are threads: the kernel releases the GIL, batches need no copy between processes, and a launcher's
     signal cannot kill one from under its rank.
     """
     if not workers or not slots:
-        yield from map(Worker(stream, slots).batch, steps)
+        yield from map(MixedWorker(streams, slots).batch, steps)
         return
     shares = (share(len(slots), index, workers) for index in range(workers))
-    owners = [Worker(stream, slots[part.start : part.stop]) for part in shares if part]
+    owners = [MixedWorker(streams, slots[part.start : part.stop]) for part in shares if part]
     with ExitStack() as stack:
         threads = [stack.enter_context(ThreadPoolExecutor(1, "loader")) for _ in owners]
         ready: list[Future[list[Batch]]] = []

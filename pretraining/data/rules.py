@@ -49,15 +49,17 @@ def make_rules(settings: PretrainSettings, corpus: Corpus, tokenizer: "PreTraine
                 class_words[kind] = ABSENT if (word := class_word_id(tokenizer, name)) is None else word
     special = [number for number, token in tokenizer.added_tokens_decoder.items() if token.special]
     special += [*tokenizer.all_special_ids, *(vocabulary[marker] for marker in MARKERS if marker in vocabulary)]
+    # General text mixed into a run has no entities to weigh, and is masked as BERT's was.
+    is_plain = not corpus.counts["entities"] and settings.masking == "entity"
     return Rules(
-        masking=MASKINGS.index(settings.masking),
+        masking=MASKINGS.index("random" if is_plain else settings.masking),
         packing=PACKINGS.index(settings.packing),
         block_size=settings.block_size,
         entity_rate=float(settings.entity_rate),
         other_rate=float(settings.other_rate),
         other_by_word=settings.other_unit == "word",
         mask_rate=float(settings.mask_rate),
-        matched_rate=settings.matched_rate,
+        matched_rate=settings.matched_rate and bool(corpus.counts["entities"]),
         cls_id=tokenizer.cls_token_id,
         sep_id=tokenizer.sep_token_id,
         mask_id=tokenizer.mask_token_id,

@@ -11,11 +11,9 @@ from transformers import AutoConfig, AutoModelForMaskedLM, PretrainedConfig, Pre
 
 from clinmlm.core.corpus import Corpus
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.pretrained import grow_embeddings, load_pretrained, load_tokenizer
-from clinmlm.pretraining.model.packed import first_position
+from clinmlm.core.pretrained import load_pretrained, load_tokenizer, longest_input
+from clinmlm.pretraining.model.vocabulary import extends, fit_embeddings
 from clinmlm.pretraining.settings import PretrainSettings
-
-_SPELLING_PROBE = "Åke's CT, 5 µg"
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,10 @@ def load_starting_model(settings: PretrainSettings, corpus: Corpus, say: Callabl
         model = AutoModelForMaskedLM.from_config(config, dtype=torch.float32)
         checksum = _checksum([Path(settings.model).read_bytes()])
     else:
-        model = _load_weights(settings.model, config, say)
+        model = load_weights(settings.model, config, say)
         checksum = _checksum(weight.detach().contiguous().numpy().data for weight in model.base_model.parameters())
         tokenizer = _fit_vocabulary(model, tokenizer, settings)
-    longest = model.config.max_position_embeddings - first_position(model)
-    if settings.block_size > longest:
+    if settings.block_size > (longest := longest_input(model)):
         raise ClinmlmError(f"--block_size is {settings.block_size}, but {settings.model} takes {longest}; lower it")
     if settings.activation_checkpointing and not model.supports_gradient_checkpointing:
         raise ClinmlmError(f"--activation_checkpointing: a {config.model_type} model does not support it; leave it out")
@@ -64,7 +61,7 @@ def _checksum(parts: Iterable[bytes | memoryview]) -> str:
     return f"{value:08x}"
 
 
-def _load_weights(name: str, config: PretrainedConfig, say: Callable[[str], None]) -> PreTrainedModel:
+def load_weights(name: str, config: PretrainedConfig, say: Callable[[str], None]) -> PreTrainedModel:
     options = {"config": config, "dtype": torch.float32, "output_loading_info": True}
     model, report = load_pretrained(AutoModelForMaskedLM, name, **options)
     missing = sorted(report["missing_keys"])
@@ -82,48 +79,12 @@ def _fit_vocabulary(
 ) -> PreTrainedTokenizerBase:
     """Gives the model a row for each of the corpus's tokens, and returns the tokenizer to export."""
     own = load_tokenizer(settings.model)
-    old, new = own.get_vocab(), tokenizer.get_vocab()
-    if _normalized(own) == _normalized(tokenizer):
-        if old.items() <= new.items():
-            grow_embeddings(model, len(own), len(tokenizer))
-            return tokenizer
-        if new.items() <= old.items():
-            return own
-    if not settings.replace_vocabulary:
+    if extends(own, tokenizer) and len(own) > len(tokenizer):
+        return own
+    if not extends(tokenizer, own) and not settings.replace_vocabulary:
         raise ClinmlmError(
-            f"{settings.corpus}: its tokenizer does not match {settings.model}'s ({len(new):,} tokens against "
-            f"{len(old):,}); preprocess with --tokenizer {settings.model}, or pass --replace_vocabulary"
+            f"{settings.corpus}: its tokenizer does not match {settings.model}'s ({len(tokenizer):,} tokens against "
+            f"{len(own):,}); preprocess with --tokenizer {settings.model}, or pass --replace_vocabulary"
         )
-    _replace_embeddings(model, own, tokenizer)
+    fit_embeddings(model, own, tokenizer)
     return tokenizer
-
-
-def _normalized(tokenizer: PreTrainedTokenizerBase) -> str:
-    normalizer = tokenizer.backend_tokenizer.normalizer
-    return normalizer.normalize_str(_SPELLING_PROBE) if normalizer else _SPELLING_PROBE
-
-
-@torch.no_grad()
-def _replace_embeddings(model: PreTrainedModel, own: PreTrainedTokenizerBase, new: PreTrainedTokenizerBase) -> None:
-    """Each token starts as its namesake in the old vocabulary, or else as the mean of its old pieces."""
-    roles = ("cls", "sep", "mask", "pad", "unk")
-    namesakes = own.get_vocab() | {getattr(new, f"{role}_token"): getattr(own, f"{role}_token_id") for role in roles}
-    pieces = []
-    for token in new.convert_ids_to_tokens(list(range(len(new)))):
-        if (namesake := namesakes.get(token)) is not None:
-            pieces.append([namesake])
-        else:
-            text = new.convert_tokens_to_string([token]).removeprefix("##")
-            pieces.append(own.encode(text, add_special_tokens=False) or [own.mask_token_id])
-
-    def tables() -> list[torch.Tensor]:
-        return [model.get_input_embeddings().weight, *model.get_output_embeddings().parameters()]
-
-    rows = [torch.stack([table[ids].mean(0) for ids in pieces]) for table in tables()]
-    model.resize_token_embeddings(len(new), mean_resizing=False)
-    for table, values in zip(tables(), rows, strict=True):
-        table.copy_(values)
-    if new.pad_token_id != model.config.pad_token_id:
-        if first_position(model):
-            raise ClinmlmError(f"this model counts positions from its padding id, {own.pad_token_id}; keep that id")
-        model.config.pad_token_id = model.get_input_embeddings().padding_idx = new.pad_token_id

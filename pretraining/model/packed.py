@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from clinmlm.core.pretrained import first_position
 from clinmlm.pretraining.model.attention import attend
 from clinmlm.pretraining.model.dropout import Mask, draw_mask, dropout
 from clinmlm.pretraining.model.head import ChunkedLoss, padded_vocabulary_loss
@@ -27,13 +28,6 @@ Weights = tuple[Tensor, Tensor]
 
 def can_pack(config: "PretrainedConfig") -> bool:
     return config.model_type in ("bert", "roberta", "xlm-roberta") and config.hidden_act == "gelu"
-
-
-def first_position(model: "PreTrainedModel") -> int:
-    """RoBERTa and its kin count positions from one past the padding id."""
-    positions = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    padding = getattr(positions, "padding_idx", None)
-    return 0 if padding is None else padding + 1
 
 
 class PackedEncoder(nn.Module):

@@ -22,7 +22,7 @@ def test_it_tells_the_runs_size_and_writes_nothing(tmp_path):
         return float(re.search(r"[\d,.]*\d", report[name])[0].replace(",", ""))
 
     stream = stream_of(corpus, 8)
-    epoch_tokens = sum(len(batch.ids) for batch in load_batches(stream, range(8), range(stream.order.blocks), 0)) / 8
+    epoch_tokens = sum(len(batch.ids) for batch in load_batches([stream], range(8), range(stream.order.blocks), 0)) / 8
     assert number("epochs") == pytest.approx(800_000 / stream.order.blocks, abs=0.01)
     assert number("tokens") == pytest.approx(number("epochs") * epoch_tokens, rel=0.01)
     slower = min(["device", "loader"], key=number)

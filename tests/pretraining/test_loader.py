@@ -35,7 +35,7 @@ def numbers(batch):
 
 def global_batches(stream, steps, ranks, workers):
     shares = [share(stream.order.batch_size, rank, ranks) for rank in range(ranks)]
-    parts = [list(load_batches(stream, slots, steps, workers)) for slots in shares]
+    parts = [list(load_batches([stream], slots, steps, workers)) for slots in shares]
     return [join(batches) for batches in zip(*parts, strict=True)]
 
 
@@ -80,7 +80,7 @@ def test_64_ranks_share_the_batches_and_the_bytes(tmp_path, reads):
     steps = range(stream.order.blocks // 128)
     for rank in range(64):
         reads.clear()
-        seen += numbers(join(list(load_batches(stream, share(128, rank, 64), steps, 0))))
+        seen += numbers(join(list(load_batches([stream], share(128, rank, 64), steps, 0))))
         read.append(sum(entry.size for _, entry in reads))
     assert len(set(seen)) == len(seen) > stream.order.blocks - 128
     fair = sum(entry.size for _, entry in stream.corpus.pages("train")) / 64
@@ -90,7 +90,7 @@ def test_64_ranks_share_the_batches_and_the_bytes(tmp_path, reads):
 def test_a_resume_opens_no_used_page_and_costs_the_same_at_any_step(tmp_path, reads):
     stream = stream_of(numbered_corpus(tmp_path / "corpus", [10] * 200), 4, **NUMBERED)
     page_of = {(shard.file, entry): page for page, (shard, entry) in enumerate(stream.corpus.pages("train"))}
-    left = {number // 10 for batch in load_batches(stream, range(4), range(450, 500), 1) for number in numbers(batch)}
+    left = {number // 10 for batch in load_batches([stream], range(4), range(450, 500), 1) for number in numbers(batch)}
     assert Counter(page_of[read] for read in reads) == Counter(left) and len(left) == 20
     for step in (1, 200_000, 10**9):
         reads.clear()
@@ -103,7 +103,7 @@ def test_memory_stays_flat_at_ten_times_the_corpus(tmp_path):
     for pages in (16, 16, 160):  # the first loads the kernel
         stream = stream_of(write_corpus(tmp_path / f"{len(peaks)}", [[page] * pages]), 16)
         tracemalloc.start()
-        for _ in load_batches(stream, range(16), range(stream.order.blocks // 16), 0):
+        for _ in load_batches([stream], range(16), range(stream.order.blocks // 16), 0):
             pass
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

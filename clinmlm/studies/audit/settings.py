@@ -1,0 +1,66 @@
+"""The settings of `clinmlm audit`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import simple_parsing
+
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.finetuning.settings import TASK_DEFAULTS, ReadingSettings
+from clinmlm.pretraining.run_files import FINAL_FOLDER, read_record
+
+FORMAT_VERSION = 1
+
+
+@dataclass(kw_only=True)
+class AuditSettings(ReadingSettings):
+    """Tests whether a model's training notes can be told from held-out ones; or, with --task and --data, finds the
+    test documents that a corpus holds."""
+
+    run: Path | None = None
+    """A pretraining run. It fills in the corpus, both models and the shape of blocks, where they are not given."""
+    corpus: str | None = None
+    """The corpus whose training and held-out notes are compared, or that is searched."""
+    model: str | None = None
+    """The model to test."""
+    base: str | None = None
+    """A model that never saw the notes: the one that --model started from."""
+    markers: Literal["on", "off"] | None = None
+    """As the model was pretrained; on, unless --run says otherwise."""
+    block_size: int | None = None
+    """As the model was pretrained; 100, unless --run says otherwise."""
+    notes: int = 1000
+    """The most notes to score on each side."""
+    note_pieces: int = 512
+    """A note is scored by the sentences that start within this many of its pieces."""
+    rounds: int = 10
+    """How many random 15% masks of each note are averaged."""
+    seed: int = 0
+    """Chooses the notes and the masks."""
+    task: str | None = simple_parsing.choice(*TASK_DEFAULTS, default=None)
+    """The task whose test documents to look for."""
+    data: Path | None = None
+    """Its labelled corpus."""
+    split: Literal["test", "all"] = "test"
+    """Look for the documents that `finetune` would test on, or, as for --folds, for all."""
+    split_seed: int = 0
+    """As in `finetune`."""
+    show_ids: bool = simple_parsing.field(default=False, action="store_true")
+    """Name the documents that are found. A name may hold a patient's id."""
+    json: bool = simple_parsing.field(default=False, action="store_true")
+    """Print one JSON object."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, least in {"notes": 2, "note_pieces": 1, "rounds": 1, "seed": 0}.items():
+            if not least <= getattr(self, name) <= 1_000_000:
+                raise ClinmlmError(f"--{name} is {getattr(self, name)}; give a whole number from {least} to 1000000")
+        self.trained = read_record(self.run)["settings"] if self.run else {}
+        self.corpus, self.base = self.corpus or self.trained.get("corpus"), self.base or self.trained.get("model")
+        if self.run and not self.model:
+            self.model = str(self.run / FINAL_FOLDER)
+        needed = ("corpus", "task", "data") if self.task or self.data else ("corpus", "model", "base")
+        if missing := [f"--{name}" for name in needed if not getattr(self, name)]:
+            fix = "add it" if self.task or self.data else "give --run, or --corpus with --model and --base"
+            raise ClinmlmError(f"the audit needs {' and '.join(missing)}; {fix}")

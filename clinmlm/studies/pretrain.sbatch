@@ -1,0 +1,1 @@
+../../launch/pretrain.sbatch

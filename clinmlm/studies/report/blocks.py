@@ -1,0 +1,57 @@
+"""What a section of a page is made of. Every string in a block is plain text."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from clinmlm.core.terminal import aligned, printable
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    note: str = ""
+    suffix: ClassVar = "csv"
+
+    def file(self) -> str:
+        """Numbers keep every digit. Text that a spreadsheet would run as a formula gets an apostrophe."""
+        stream = io.StringIO()
+        csv.writer(stream).writerows([list(map(_spreadsheet_cell, row)) for row in [self.columns, *self.rows]])
+        return stream.getvalue()
+
+
+def _spreadsheet_cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(tuple("=+-@")) + printable(value)
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    svg: str
+    note: str = ""
+    suffix: ClassVar = "svg"
+
+    def file(self) -> str:
+        return self.svg
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: list[Table | Figure | str] = field(default_factory=list)
+
+    def as_text(self) -> str:
+        """For a terminal, which shows no figure."""
+        parts = []
+        for block in self.blocks:
+            if isinstance(block, Table):
+                parts.append("\n".join([printable(block.title), aligned([block.columns, *block.rows]), block.note]))
+            elif isinstance(block, str):
+                parts.append(printable(block))
+        return "\n\n".join(part.rstrip() for part in parts)

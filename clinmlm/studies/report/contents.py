@@ -1,0 +1,105 @@
+"""What a report holds, for a study, or for any corpora, runs and results."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from clinmlm.core.corpus import MANIFEST, Corpus
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.finetuning.plan import RESULTS_FILE, short_names
+from clinmlm.pretraining.run_files import RECORD_FILE, read_record
+from clinmlm.studies.comparison import compare, shared_measures
+from clinmlm.studies.layout import STUDY_FILE, Study
+from clinmlm.studies.report import results
+from clinmlm.studies.report.blocks import Section
+from clinmlm.studies.report.comparisons import METHOD, comparison_table
+from clinmlm.studies.report.corpora import corpus_section
+from clinmlm.studies.report.runs import runs_section
+from clinmlm.studies.scores import read_results
+
+
+def report_on(folders: Sequence[Path], examples: int = 0) -> tuple[str, list[Section]]:
+    """The title, and the sections."""
+    if len(folders) == 1 and (folders[0] / STUDY_FILE).is_file():
+        study = Study.load(folders[0])
+        return f"Study {study.name}", list(_study_sections(study, examples))
+    names = dict(zip(short_names([folder.resolve() for folder in folders]), folders, strict=True))
+    corpora, runs, arms = [], {}, {}
+    for name, folder in names.items():
+        if (folder / MANIFEST).is_file():
+            corpora.append(corpus_section(name, Corpus(folder), examples))
+        elif (folder / RECORD_FILE).is_file():
+            runs[name] = [folder]
+        elif (folder / RESULTS_FILE).is_file():
+            arms[name] = read_results(folder)
+        elif models := sorted({path.parents[1] for path in folder.glob(f"*/*/{RESULTS_FILE}")}):
+            arms |= {f"{name}/{each.name}" if len(names) > 1 else each.name: read_results(each) for each in models}
+        else:
+            raise ClinmlmError(f"{folder}: is no corpus, run or results folder; give one of those, or one study alone")
+    sections = [*_score_sections(arms), *([runs_section(runs)] if runs else []), *corpora]
+    return f"Report on {', '.join(names)}", sections
+
+
+def _score_sections(arms: dict[str, Any]) -> Iterator[Section]:
+    """Every model against the first."""
+    if tasks := results.by_task(arms):
+        yield results.scores_section(tasks)
+        first, *others = arms
+        yield from _comparisons(arms, [(first, other) for other in others])
+        yield results.details_section(tasks)
+
+
+def _comparisons(arms: dict[str, Any], pairs: Sequence[tuple[str, str]], preface: str = "") -> Iterator[Section]:
+    shared = {pair: shared_measures(arms[pair[0]], arms[pair[1]], pair) for pair in pairs}
+    if tables := [comparison_table(compare(measures), *pair) for pair, measures in shared.items() if measures]:
+        yield Section("Comparisons", [f"{preface}{METHOD}", *tables])
+
+
+def _study_sections(study: Study, examples: int) -> Iterator[Section]:
+    arms = {arm.name: _study_scores(study, arm.name) for arm in study.arms}
+    planned = len(study.arms) * len(study.tasks) * len(study.seeds)
+    scored = sum(len(each.good) for scores in arms.values() for each in scores.values() if each.is_headline)
+    tasks = results.by_task(arms, study.control_tasks)
+    if planned:
+        section = results.scores_section(tasks, study.seeds) if tasks else Section("Scores")
+        if scored < planned:
+            section.blocks.insert(0, f"Only {scored} of {planned} fine-tunings have a score; the rest failed or wait.")
+        yield section
+    seeds = "fine-tuning alone, from one pretraining" if study.pretrain_once else "pretraining and fine-tuning together"
+    pairs = [(other, arm.name) for arm in reversed(study.arms) for other in reversed(arm.against)]
+    yield from _comparisons(arms, pairs, f"A seed decides {seeds}. ")
+    runs = {
+        arm.name: started
+        for arm in study.pretrained
+        if (started := [run for run in study.runs(arm.name) if (run / RECORD_FILE).is_file()])
+    }
+    if study.checkpoints and (curves := _checkpoint_curves(study, arms, runs)):
+        yield results.checkpoints_section(curves)
+    if runs:
+        yield runs_section(runs)
+    if tasks:
+        yield results.details_section(tasks)
+    for name in study.corpora:
+        if (study.corpus(name) / MANIFEST).is_file():
+            yield corpus_section(name, Corpus(study.corpus(name)), examples)
+
+
+def _study_scores(study: Study, arm: str, step: int | None = None) -> results.Scores:
+    """Of the tasks and seeds that the study file names now, in its order."""
+    found = {}
+    for task in study.tasks:
+        for place, measure in read_results(study.results(arm, step) / task, task).items():
+            found[place] = measure.of_seeds(study.seeds)
+    return found
+
+
+def _checkpoint_curves(study: Study, arms: dict[str, Any], runs: dict[str, list[Path]]) -> dict[str, Any]:
+    curves: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
+    for arm in (arm for arm in study.pretrained if arm.name in runs):
+        points = {0: arms[arm.against[0]], **{step: _study_scores(study, arm.name, step) for step in study.checkpoints}}
+        points[read_record(runs[arm.name][0])["fixed"]["--steps"]] = arms[arm.name]
+        for step, scores in points.items():
+            for measure in (measure for measure in scores.values() if measure.good):
+                curves[results.task_title(measure, study.control_tasks)][arm.name][step] = list(measure.good.values())
+    return curves

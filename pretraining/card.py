@@ -1,0 +1,49 @@
+"""What an export's model card says of its run."""
+
+from pathlib import Path
+
+from clinmlm.core.model_card import write_card
+from clinmlm.pretraining.data.loader import Stream
+from clinmlm.pretraining.job import Job
+from clinmlm.pretraining.run_files import read_metrics
+
+_MARKED = (
+    "The model was trained with `<e> </e>` around events and `<t> </t>` around times, and expects them:"
+    " `the patient has <e> chest [MASK] </e>.`"
+)
+_CLASS_WORDS = " Each time was replaced by its class: `date`, `time`, `duration`, `quantifier`, `prepostexp` or `set`."
+_LOSSES = {"heldout_loss": "all pieces", "heldout_entity_loss": "in entities", "heldout_other_loss": "outside them"}
+
+
+def write_run_card(folder: Path, job: Job, step: int) -> None:
+    settings, config = job.settings, job.start.export_config
+    is_tagged = any(stream.corpus.counts["entities"] for stream in job.train)
+    markers = _MARKED if is_tagged and settings.markers == "on" else "The model was trained without markers."
+    markers += _CLASS_WORDS * (is_tagged and (settings.class_words or settings.markers) == "on")
+    data = {f"Corpus {number}": _counts(stream, job, step) for number, stream in enumerate(job.train, 1)}
+    model = {"family": config.model_type, "vocabulary": len(job.start.tokenizer), "steps trained": step}
+    given = {name: value for name, value in job.fixed().items() if value is not None}
+    losses = _losses(Path(settings.output))
+    sections = {"Model": model, "Markers": markers, **data, "Held-out loss": losses, "Settings": given}
+    write_card(folder, "A masked language model with continued pretraining", settings.model, sections)
+
+
+def _counts(stream: Stream, job: Job, step: int) -> dict[str, object]:
+    counts = stream.corpus.counts
+    rows = {name: counts[name] for name in ("notes", "sentences", "tokens", "entities") if name in counts}
+    return rows | {
+        "of the tokens, held out": sum(entry.tokens for _, entry in stream.corpus.pages("heldout")),
+        "share of each batch": stream.order.batch_size / job.config.batch_size,
+        "passes made": step * stream.order.batch_size / stream.order.blocks,
+    }
+
+
+def _losses(run: Path) -> str | dict[str, object]:
+    lines = [line for line in read_metrics(run) if "heldout_loss" in line]
+    rows = {
+        f"step {line['step']:,}, {words}": line[key]
+        for line in lines[:1] + lines[-1:]
+        for key, words in _LOSSES.items()
+        if line[key] is not None
+    }
+    return rows or "Nothing was held out."

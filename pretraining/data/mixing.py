@@ -1,0 +1,60 @@
+"""Several corpora in one run. Each owns some slots of every batch and walks them as a run on it alone would."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from clinmlm.core.corpus import Corpus
+from clinmlm.core.document import TIME_CLASSES
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.markers import MARKERS
+from clinmlm.core.pretrained import load_tokenizer
+from clinmlm.pretraining.data.kernel import derive_keys
+from clinmlm.pretraining.model.vocabulary import extends
+from clinmlm.pretraining.settings import PretrainSettings
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_CORPUS_KEYS = 4
+
+
+@dataclass(frozen=True)
+class Source:
+    corpus: Corpus
+    slots: int  # 0: only its held-out loss is watched
+    seed: int
+
+
+def open_sources(settings: PretrainSettings, batch_size: int) -> list[Source]:
+    """--corpus first, with the slots that the others leave."""
+    mixed = []
+    for number, (path, share) in enumerate(settings.mixed_shares().items(), 1):
+        if share and not round(share * batch_size):
+            raise ClinmlmError(f"--mix {path}: {share:g} of a batch of {batch_size} is no block; raise one of the two")
+        seed = int(derive_keys(settings.seed, (_CORPUS_KEYS, number, 0), 1)[0]) >> 1
+        mixed.append(Source(Corpus(path), round(share * batch_size), seed))
+    if (left := batch_size - sum(source.slots for source in mixed)) < 1:
+        raise ClinmlmError(f"--mix leaves --corpus no block in a batch of {batch_size}; lower the shares")
+    sources = [Source(Corpus(settings.corpus), left, settings.seed), *mixed]
+    for source in sources:
+        corpus = source.corpus
+        if source.slots and not corpus.pages("train"):
+            raise ClinmlmError(f"{corpus.folder}: has no training text; preprocess more notes, or hold out fewer")
+        for shard in corpus.shards:
+            corpus.check_size(shard)
+    if settings.masking == "entity" and not sources[0].corpus.counts["entities"]:
+        raise ClinmlmError(f"{settings.corpus}: has no entities; pass --masking random, or preprocess with a tagger")
+    return sources
+
+
+def check_one_vocabulary(sources: list[Source], tokenizer: "PreTrainedTokenizerBase") -> None:
+    """`tokenizer` is the run's. An untagged corpus lacks only the markers."""
+    main = sources[0].corpus
+    for corpus in (source.corpus for source in sources[1:]):
+        own = load_tokenizer(corpus.tokenizer_folder)
+        lacking = tokenizer.get_vocab().keys() - own.get_vocab().keys() - {*MARKERS, *TIME_CLASSES}
+        if lacking or not extends(tokenizer, own):
+            raise ClinmlmError(
+                f"--mix {corpus.folder}: its tokens are not those of {main.folder}; preprocess both with the"
+                " --tokenizer of --model, and give a tagged corpus as --corpus"
+            )
