@@ -1,7 +1,8 @@
 """Lays out the open corpora for the studies and benchmarks: python -m benchmarks.open_data $DATA OUT
 
 OUT gets a folder for each task corpus, and english.jsonl and spanish.jsonl to pretrain on. Those two leave out every
-text that shares a run of 13 words with any document of a task, in whichever split.
+text that shares a run of 13 words with any document of a task, in whichever split. wikitext2.jsonl
+and wikigold.jsonl are general text.
 """
 
 import argparse
@@ -50,6 +51,18 @@ def english_texts(data: Path) -> Iterator[str]:
             yield from (row["note"] for row in csv.DictReader(table))
 
 
+def wikitext_articles(data: Path) -> Iterator[str]:
+    """Without WikiText's own marks, which a model would learn at once and so seem to forget less."""
+    text = "".join((data / "wikitext2" / name).read_text(encoding="utf-8") for name in ("valid.txt", "test.txt"))
+    for article in re.split(r"\n \n = [^=\n]+ = \n \n", f"\n{text}")[1:]:
+        sentences = re.split(r"(?<= \.) |\n", re.sub(r" @(.)@ ", r"\1", article))
+        yield " ".join(each.strip() for each in sentences if each.endswith(".") and "<unk>" not in each)
+
+
+def write_texts(texts: Iterable[str], path: Path) -> None:
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts), encoding="utf-8")
+
+
 def word_runs(text: str) -> Iterator[tuple[str, ...]]:
     words = re.findall(r"\w+", text.casefold())
     return zip(*(words[start:] for start in range(RUN_WORDS)), strict=False)
@@ -60,7 +73,7 @@ def write_without_tasks(texts: Iterable[str], tasks: dict[str, str], path: Path)
     seen = {run for note in notes for run in word_runs(note.text)}
     texts = list(texts)
     kept = [text for text in texts if seen.isdisjoint(word_runs(text))]
-    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in kept), encoding="utf-8")
+    write_texts(kept, path)
     print(f"{path}: {len(kept):,} texts; {len(texts) - len(kept):,} more shared words with a task")
 
 
@@ -74,6 +87,9 @@ def main() -> None:
     write_without_tasks(english_texts(data), ENGLISH_TASKS, output / "english.jsonl")
     spanish = archived(data / "codiesp/codiesp.tar.xz", r"test/text_files/.*\.txt$")
     write_without_tasks(spanish, SPANISH_TASKS, output / "spanish.jsonl")
+    write_texts(wikitext_articles(data), output / "wikitext2.jsonl")
+    wikigold = read_corpus("ner", output / "wikigold", ReadingSettings())
+    write_texts((note.text for note in wikigold), output / "wikigold.jsonl")
 
 
 if __name__ == "__main__":

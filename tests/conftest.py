@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import SHARED_DATA
+from tests.helpers import ROOT, SHARED_DATA, clinmlm
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, a core each
 
@@ -32,3 +32,40 @@ def shared_data(tmp_path_factory):
         return unpacked[name]
 
     return find
+
+
+@pytest.fixture
+def offline(tmp_path_factory):
+    """An environment in which every Python process is refused the network. The test fails if one asked for it."""
+    log = tmp_path_factory.mktemp("network") / "attempts"
+    log.touch()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    environment |= {"PYTHONPATH": str(ROOT / "tests/offline"), "NETWORK_LOG": str(log), "HF_HOME": str(log.parent)}
+    yield environment
+    assert not log.read_text()
+
+
+@pytest.fixture
+def printed(capsys):
+    """What a command prints to stdout."""
+
+    def run(command, *positional, **flags):
+        capsys.readouterr()
+        clinmlm(command, *positional, **flags)
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """The one line that a command fails with."""
+
+    def run(command, *positional, **flags):
+        with pytest.raises(SystemExit) as raised:
+            clinmlm(command, *positional, **flags)
+        (line,) = str(raised.value).splitlines()
+        assert line.startswith("clinmlm: error: ")
+        return line
+
+    return run

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from clinmlm.cli import main
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED_DATA = Path(os.environ.get("CLINMLM_DATA", ROOT.parent / "shared" / "data"))
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
@@ -12,3 +14,14 @@ def run_clinmlm(*arguments, timeout=600, **options):
     """The real command in a real process. Where a process proves nothing, call `clinmlm.cli.main`: it is faster."""
     command = [sys.executable, "-m", "clinmlm", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+
+
+def arguments(command, *positional, **flags):
+    words = [command, *positional]
+    for name, value in flags.items():
+        words += [f"--{name}", *([] if value is True else value if isinstance(value, list) else [value])]
+    return list(map(str, words))
+
+
+def clinmlm(command, *positional, **flags):
+    main(arguments(command, *positional, **flags))

@@ -61,11 +61,13 @@ def run(argv: list[str]) -> None:
 
 
 def _describe(study: Study, jobs: list[Job]) -> str:
-    axes = {"models": [arm.name for arm in study.arms], "seeds": study.seeds, "tasks": study.tasks}
-    lines = [
-        [name, ", ".join(map(str, values)) or None]
-        for name, values in (axes | {"checkpoints": study.checkpoints}).items()
+    axes = [
+        ("models", [arm.name for arm in study.arms]),
+        ("seeds", list(map(str, study.seeds))),
+        ("checkpoints", list(map(str, study.checkpoints))),
+        ("tasks", study.tasks),
     ]
+    lines = [[name, ", ".join(values)] for name, values in axes if values]
     finished = Counter(job.stage for job in jobs if job.is_finished())
     stages = Counter(job.stage for job in jobs)
     return aligned([*lines, *([stage, f"{finished[stage]} of {n} jobs finished"] for stage, n in stages.items())])

@@ -46,9 +46,10 @@ class Entry:
 
     def values(self) -> list[str]:
         items = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
-        if not all(isinstance(item, yaml.ScalarNode) and item.value for item in items):
+        values = [item.value if isinstance(item, yaml.ScalarNode) else "" for item in items]
+        if not all(values):
             raise self.fault("a setting takes a value, or a list of values; give one, or remove the line")
-        return [item.value for item in items]
+        return values
 
     def value(self) -> str:
         if self.is_list:

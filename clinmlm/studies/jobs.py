@@ -141,6 +141,7 @@ def _checked(stage: str, section: Section, **own: str) -> Any:
     words = [word for each in section.flags.values() for word in each]
     words += [f"--{name}={value}" for name, value in {**own, "output": "x"}.items()]
     kind, recipes = _SETTINGS[stage]
+    settings: Any
     try:
         settings, unknown = parse_known_settings(kind, words, stage, recipes)
     except ClinmlmError as error:

@@ -61,7 +61,8 @@ def _visible_gpus() -> list[str]:
 def run_jobs(study: Study, jobs: list[Job], slots: list[Slot]) -> list[Job]:
     """Returns the jobs that failed. The others go on, but for those that need a failed one's work."""
     waiting = [job for job in jobs if not job.is_finished()]
-    unfinished, failed, free = set(waiting), [], list(slots)
+    unfinished, free = set(waiting), list(slots)
+    failed: list[Job] = []
     running: dict[Job, tuple[subprocess.Popen[bytes], Slot, float]] = {}
     try:
         while True:

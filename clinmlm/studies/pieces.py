@@ -1,8 +1,10 @@
 """How finely tokenizers cut sentences and entities."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,12 +18,13 @@ from clinmlm.preprocessing.annotate import annotate, load_tagger
 from clinmlm.preprocessing.notes import Note
 from clinmlm.preprocessing.settings import TagSettings
 from clinmlm.studies.report import figures
-from clinmlm.studies.report.blocks import Section, Table
+from clinmlm.studies.report.blocks import Figure, Section, Table
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-LONGEST_BAR = 6
+ENTITY_BARS = (1, 2, 3, 4, 5, 6)  # where each bar's lengths begin
+SENTENCE_BARS = (1, 11, 21, 31, 41, 51, 76, 101)
 
 
 class Texts(NamedTuple):
@@ -33,24 +36,29 @@ class Texts(NamedTuple):
 
 @dataclass
 class Tally:
-    sentences: int = 0
-    sentence_words: int = 0
-    sentence_pieces: int = 0
-    entity_words: int = 0
-    entity_pieces: Counter[int] = field(default_factory=Counter)  # how many entities have each length
+    """How many sentences and entities have each length."""
+
+    sentence_words: Counter[int] = field(default_factory=Counter)
+    sentence_pieces: Counter[int] = field(default_factory=Counter)
+    entity_words: Counter[int] = field(default_factory=Counter)
+    entity_pieces: Counter[int] = field(default_factory=Counter)
 
     def figures(self) -> dict[str, float | None]:
-        entities, pieces = self.entity_pieces.total(), sum(n * count for n, count in self.entity_pieces.items())
+        sentences, entities = self.sentence_words.total(), self.entity_words.total()
         ratios = {
-            "words per sentence": (self.sentence_words, self.sentences),
-            "pieces per sentence": (self.sentence_pieces, self.sentences),
-            "pieces per word": (self.sentence_pieces, self.sentence_words),
-            "words per entity": (self.entity_words, entities),
-            "pieces per entity": (pieces, entities),
+            "words per sentence": (_summed(self.sentence_words), sentences),
+            "pieces per sentence": (_summed(self.sentence_pieces), sentences),
+            "pieces per word": (_summed(self.sentence_pieces), _summed(self.sentence_words)),
+            "words per entity": (_summed(self.entity_words), entities),
+            "pieces per entity": (_summed(self.entity_pieces), entities),
             "entities in one piece": (self.entity_pieces[1], entities),
         }
         shares = {name: top / bottom if bottom else None for name, (top, bottom) in ratios.items()}
-        return {"sentences": self.sentences, "entities": entities, **shares}
+        return {"sentences": sentences, "entities": entities, **shares}
+
+
+def _summed(lengths: Counter[int]) -> int:
+    return sum(length * count for length, count in lengths.items())
 
 
 def tagged_texts(notes: Iterable[Note], settings: TagSettings) -> Iterator[Texts]:
@@ -74,12 +82,11 @@ def count_pieces(notes: Iterable[Texts], tokenizers: Mapping[str, "PreTrainedTok
     encoders = {name: Encoder(tokenizer, 0) for name, tokenizer in tokenizers.items()}
     tallies = {name: Tally() for name in tokenizers}
     for note in notes:
-        sentence_words, entity_words = (sum(len(Words.of(text).spans) for text in texts) for texts in note)
+        sentence_words, entity_words = ([len(Words.of(text).spans) for text in texts] for texts in note)
         for name, tally in tallies.items():
-            tally.sentences += len(note.sentences)
-            tally.sentence_words += sentence_words
-            tally.entity_words += entity_words
-            tally.sentence_pieces += sum(map(len, encoders[name].pieces(note.sentences)))
+            tally.sentence_words.update(sentence_words)
+            tally.entity_words.update(entity_words)
+            tally.sentence_pieces.update(map(len, encoders[name].pieces(note.sentences)))
             tally.entity_pieces.update(map(len, encoders[name].words([f" {text}" for text in note.entities])))
     return tallies
 
@@ -93,14 +100,25 @@ def pieces_section(tallies: Mapping[str, Mapping[str, Tally]]) -> Section:
     ]
     note = "A word is a run of letters and digits, or a single sign, so one piece per word is the least possible."
     section = Section("Pieces", [Table("Pieces and words", ["corpus", "tokenizer", *Tally().figures()], rows, note)])
-    lengths = [*map(str, range(1, LONGEST_BAR)), f"{LONGEST_BAR} or more"]
     for corpus, by_tokenizer in tallies.items():
-        bars = {name: _capped(tally.entity_pieces) for name, tally in by_tokenizer.items() if tally.entity_pieces}
-        if bars:
-            title = f"Pieces per entity in {corpus}"
-            section.blocks.append(figures.grouped_bars(title, lengths, bars, "pieces", "entities"))
+        first = next(iter(by_tokenizer.values()))
+        lengths = {name: tally.sentence_pieces for name, tally in by_tokenizer.items()}
+        section.blocks.append(_bars(corpus, "sentences", SENTENCE_BARS, first.sentence_words, lengths))
+        if first.entity_words:
+            lengths = {name: tally.entity_pieces for name, tally in by_tokenizer.items()}
+            section.blocks.append(_bars(corpus, "entities", ENTITY_BARS, first.entity_words, lengths))
     return section
 
 
-def _capped(lengths: Counter[int]) -> list[int]:
-    return [*(lengths[n] for n in range(1, LONGEST_BAR)), sum(lengths[n] for n in lengths if n >= LONGEST_BAR)]
+def _bars(
+    corpus: str, unit: str, starts: Sequence[int], words: Counter[int], pieces: Mapping[str, Counter[int]]
+) -> Figure:
+    spans = list(pairwise([*starts, math.inf]))
+    labels = [
+        f"{low}+" if high == math.inf else str(low) if high == low + 1 else f"{low}-{high - 1}" for low, high in spans
+    ]
+    bars = {
+        name: [sum(count for length, count in lengths.items() if low <= length < high) for low, high in spans]
+        for name, lengths in {"in words": words, **pieces}.items()
+    }
+    return figures.grouped_bars(f"Lengths of {unit} in {corpus}", labels, bars, "words or pieces", unit)

@@ -44,8 +44,8 @@ def save_refitted(
     if fit:
         fit_embeddings(model, load_tokenizer(name), tokenizer)
     save_model_folder(model, tokenizer, folder)
-    sections = {"Vocabulary": {"tokens": len(tokenizer), **change}, "Training": "None since the vocabulary changed."}
-    write_card(folder, "A masked language model with a changed vocabulary", name, sections)
+    title = "A masked language model, not yet trained with its changed vocabulary"
+    write_card(folder, title, name, {"Vocabulary": {"tokens": len(tokenizer), **change}})
 
 
 def write_ablations(model: str, reference: str, entities: Iterable[str], output: Path) -> int:

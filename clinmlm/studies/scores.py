@@ -103,7 +103,8 @@ def _measures(place: str, files: list[tuple[Path, dict[str, Any]]]) -> Iterator[
         for run in results["runs"]:
             runs[int(run["seed"])].append((path, results, run))
     sources = {results["data"] for _, results in files}
-    headline, further = Measure(place or task, task, metric), {}
+    headline = Measure(place or task, task, metric)
+    further: dict[str, Measure] = {}
     for seed, own in sorted(runs.items()):
         if len(own) != len(sources) or any(run["test"] is None for *_, run in own):
             headline.scores[seed] = None

@@ -1,10 +1,15 @@
 import re
 
-from tests.helpers import run_clinmlm
+from tests.helpers import TINY_BERT, run_clinmlm
 
 
-def test_the_demo_runs_every_stage_and_goes_on_where_it_stopped(tmp_path):
-    done = run_clinmlm("demo", "--output", tmp_path)
+def test_the_demo_runs_every_stage_and_goes_on_where_it_stopped(tmp_path, offline):
+    from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+    for kind in (AutoModelForMaskedLM, AutoTokenizer):
+        kind.from_pretrained(TINY_BERT).save_pretrained(tmp_path / "model")
+    demo = ["demo", "--output", tmp_path, "--model", tmp_path / "model"]
+    done = run_clinmlm(*demo, env=offline)
     assert done.returncode == 0, done.stderr
     before, after = map(float, re.search(r"entity loss: ([\d.]+) before, ([\d.]+) after", done.stdout).groups())
     score, majority = map(
@@ -14,7 +19,8 @@ def test_the_demo_runs_every_stage_and_goes_on_where_it_stopped(tmp_path):
     assert re.search(r"<e> .*\{\[MASK\]\|", done.stdout)
     for path in ("corpus/manifest.json", "run/final/model.safetensors", "results/results.json"):
         assert (tmp_path / path).is_file()
-    assert run_clinmlm("demo", "--output", tmp_path).stdout == done.stdout
+    assert done.stdout.endswith("report.html\n") and len(list(tmp_path.glob("report_files/*.svg"))) == 3
+    assert run_clinmlm(*demo, env=offline).stdout == done.stdout
 
 
 def test_it_leaves_other_work_alone(tmp_path):

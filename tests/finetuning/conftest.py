@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.finetuning.made_up import clinmlm, finetune_made_up, save_encoder
+from tests.finetuning.made_up import finetune_made_up, save_encoder
 
 
 @pytest.fixture(scope="session")
@@ -41,18 +41,6 @@ def open_corpus(shared_data, tmp_path_factory):
         return shared_data(f"{name}/{archives[name]}.tar.xz" if name in archives else name)
 
     return find
-
-
-@pytest.fixture
-def printed(capsys):
-    """What a command prints to stdout."""
-
-    def run(command, **flags):
-        capsys.readouterr()
-        clinmlm(command, **flags)
-        return capsys.readouterr().out
-
-    return run
 
 
 @pytest.fixture

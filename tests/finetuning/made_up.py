@@ -6,7 +6,7 @@ import random
 import string
 from typing import NamedTuple
 
-from clinmlm.cli import main
+from tests.helpers import clinmlm
 from tests.pretraining.made_up import SPECIAL, make_model
 
 FINDINGS = ["fever", "cough", "chest pain", "rash", "nausea", "back pain"]
@@ -152,17 +152,6 @@ CORPORA = {
     "multilabel": (coded_notes, {"max_length": 12, "group_codes": "category", "epochs": 12, "batch_size": 8}),
     "classification": (labelled_table, {}),
 }
-
-
-def arguments(command, **flags):
-    words = [command]
-    for name, value in flags.items():
-        words += [f"--{name}", *([] if value is True else value if isinstance(value, list) else [value])]
-    return list(map(str, words))
-
-
-def clinmlm(command, **flags):
-    main(arguments(command, **flags))
 
 
 def finetune_made_up(task, folder, encoder, **flags):

@@ -8,8 +8,8 @@ from statistics import fmean
 import pytest
 
 from clinmlm.finetuning import FinetuneSettings, finetune, runner
-from tests.finetuning.made_up import CORPORA, QUICK, arguments, brat, clinmlm, labelled_table, save_encoder, thyme
-from tests.helpers import ROOT, TINY_BERT
+from tests.finetuning.made_up import CORPORA, QUICK, brat, labelled_table, save_encoder, thyme
+from tests.helpers import ROOT, TINY_BERT, arguments, clinmlm
 
 
 @pytest.fixture
@@ -225,3 +225,12 @@ def test_bert_tiny_learns_negex_through_the_python_entry_point(open_corpus, tmp_
     quick = {"learning_rate": [5e-4], "batch_size": [16], "epochs": 3}
     [results] = finetune(FinetuneSettings(task="negation", data=data, model=[TINY_BERT], output=output, **quick))
     assert results["runs"][0]["test"] > 0.7
+
+
+def test_a_kept_model_has_a_card_with_its_scores_and_no_path(finetuned, tmp_path_factory):
+    _, output, results = finetuned("negation")
+    (run,) = results["runs"]
+    folder = output / run["models"][0]
+    card = (folder / "README.md").read_text()
+    assert f"| test set 1 | {run['test']:.4g} |" in card and "`<e>`" in card and "| seed | 42 |" in card
+    assert not [path for path in folder.iterdir() if tmp_path_factory.getbasetemp().name.encode() in path.read_bytes()]

@@ -29,7 +29,7 @@ def build(bert, tmp_path):
 
 
 @pytest.fixture
-def refused(build):
+def build_refused(build):
     """Runs it, expects one line of error, and returns that."""
 
     def run(*arguments, **options):

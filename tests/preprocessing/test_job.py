@@ -126,7 +126,7 @@ def test_a_tiny_corpus_keeps_a_train_split(tmp_path, build, capsys):
     assert "no note was held out" in capsys.readouterr().err
 
 
-def test_excluded_patients(tmp_path, build, refused, capsys):
+def test_excluded_patients(tmp_path, build, build_refused, capsys):
     rows = [(note, f"00{patient[1:]}", text) for note, patient, text in NOTES[:12]] + [("n", "", NOTES[12][2])]
     notes = write_csv(tmp_path / "notes.csv", rows)
     (tmp_path / "list.txt").write_bytes(b"\xef\xbb\xbf1\r\n\r\n")
@@ -138,8 +138,8 @@ def test_excluded_patients(tmp_path, build, refused, capsys):
     build(notes, "--exclude_patients", tmp_path / "list.txt")
     assert "no note belongs to a patient in --exclude_patients" in capsys.readouterr().err
     anonymous = write_lines(tmp_path / "a.jsonl", [{"text": "Has fever."}])
-    assert "--patient_column" in refused(anonymous, "--exclude_patients", listed)
-    assert "is not a file" in refused(notes, "--exclude_patients", tmp_path / "lost.txt")
+    assert "--patient_column" in build_refused(anonymous, "--exclude_patients", listed)
+    assert "is not a file" in build_refused(notes, "--exclude_patients", tmp_path / "lost.txt")
 
 
 @pytest.mark.parametrize("copies", [1, 3])
@@ -210,17 +210,17 @@ def test_no_id_or_input_path_is_stored_and_others_cannot_read(tmp_path, build):
     assert json.loads((corpus / "manifest.json").read_text())["settings"]["exclude_patients"] is True
 
 
-def test_too_many_bad_records_fail_the_job(tmp_path, build, refused):
+def test_too_many_bad_records_fail_the_job(tmp_path, build, build_refused):
     notes = write_csv(tmp_path / "notes.csv", [*NOTES[:9], ("a", "b", "c", PLANTED)])
-    message = refused(notes)
+    message = build_refused(notes)
     assert "notes.csv, row 11" in message and "1 of 10 records" in message and "Zebulon" not in message
     assert not (tmp_path / "corpus0").exists()
     assert check_counts(build(notes, "--max_bad_fraction", 0.1))["notes"] == 9
 
 
-def test_a_fault_of_our_own_does_not_quote_the_note(table, refused, monkeypatch, capfd, caplog):
+def test_a_fault_of_our_own_does_not_quote_the_note(table, build_refused, monkeypatch, capfd, caplog):
     monkeypatch.setattr(shards, "annotate", lambda note, _: {}[PLANTED])
-    message = refused(table)
+    message = build_refused(table)
     assert "KeyError at shards.py" in message
     assert "Zebulon" not in message + "".join(capfd.readouterr()) + caplog.text
 
@@ -242,8 +242,8 @@ def test_a_fault_of_our_own_does_not_quote_the_note(table, refused, monkeypatch,
         ("Fever.", ["--tokenizer", "/lost/model"], "cannot be loaded"),
     ],
 )
-def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, refused, text, flags, cause):
+def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, build_refused, text, flags, cause):
     if text:
         (tmp_path / "note.txt").write_text(text)
-    assert cause in refused(tmp_path / "note.txt", *flags)
+    assert cause in build_refused(tmp_path / "note.txt", *flags)
     assert not (tmp_path / "corpus0").exists()

@@ -38,9 +38,9 @@ def test_a_write_that_fails_once_is_retried(table, build, monkeypatch, ending):
 
 
 @pytest.mark.parametrize("ending", ["shards/1.tar", "train-00001.tar"])
-def test_a_write_that_keeps_failing_leaves_no_corpus(table, refused, monkeypatch, tmp_path, ending):
+def test_a_write_that_keeps_failing_leaves_no_corpus(table, build_refused, monkeypatch, tmp_path, ending):
     fail_to_store(monkeypatch, ending, 99)
-    assert "No space left on device" in refused(table)
+    assert "No space left on device" in build_refused(table)
     assert not (tmp_path / "corpus0").exists()
 
 
@@ -49,7 +49,7 @@ def test_a_runner_may_repeat_tasks(table, build):
 
 
 @pytest.mark.parametrize("lost", ["shards/1.tar", "shards/1.json", "plan.json"])
-def test_shards_that_the_launcher_cannot_see(table, refused, monkeypatch, tmp_path, lost):
+def test_shards_that_the_launcher_cannot_see(table, build_refused, monkeypatch, tmp_path, lost):
     run = runners.run
 
     def run_and_lose(*arguments):
@@ -57,29 +57,29 @@ def test_shards_that_the_launcher_cannot_see(table, refused, monkeypatch, tmp_pa
         next(tmp_path.glob(f"corpus0/.*/{lost}")).unlink()
 
     monkeypatch.setattr(runners, "run", run_and_lose)
-    message = refused(table)
+    message = build_refused(table)
     assert "shards are missing" in message and "all workers share" in message
     assert not (tmp_path / "corpus0").exists()
 
 
-def test_a_finished_corpus_is_replaced_only_on_request_and_by_a_whole_one(table, build, refused, tmp_path):
+def test_a_finished_corpus_is_replaced_only_on_request_and_by_a_whole_one(table, build, build_refused, tmp_path):
     corpus = build(table)
     before = shards_of(corpus)
-    assert "--overwrite" in refused(table, output=corpus)
+    assert "--overwrite" in build_refused(table, output=corpus)
     (tmp_path / "cut.csv").write_bytes(table.read_bytes()[:-9])
-    assert "cut off" in refused(tmp_path / "cut.csv", "--overwrite", output=corpus)
+    assert "cut off" in build_refused(tmp_path / "cut.csv", "--overwrite", output=corpus)
     assert shards_of(corpus) == before and visits_of(corpus) == list(range(60))
     build(write_csv(table, make_notes(2)), "--overwrite", output=corpus)
     assert visits_of(corpus) == [0, 1] and len(shards_of(corpus)) == 1
 
 
-def test_other_files_and_other_jobs_are_left_alone(table, refused, tmp_path):
+def test_other_files_and_other_jobs_are_left_alone(table, build_refused, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "train-00000.tar").write_text("mine")
-    assert "no corpus" in refused(table, "--overwrite", output=tmp_path / "mine")
+    assert "no corpus" in build_refused(table, "--overwrite", output=tmp_path / "mine")
     assert (tmp_path / "mine" / "train-00000.tar").read_text() == "mine"
     with output.claim(PreprocessSettings(input=["a"], tokenizer="b", output=str(tmp_path / "busy"))) as work:
-        assert "another job" in refused(table, output=tmp_path / "busy")
+        assert "another job" in build_refused(table, output=tmp_path / "busy")
         assert work.settings().tokenizer == "b"
 
 
@@ -136,7 +136,7 @@ class Bucket(LocalFileSystem):
             del self.objects[path]
 
 
-def test_input_and_output_in_a_bucket(table, build, refused, tmp_path):
+def test_input_and_output_in_a_bucket(table, build, build_refused, tmp_path):
     Bucket.objects["bucket://b/notes/a.csv"] = table.read_bytes()
     (tmp_path / "terms.tsv").write_text("term\nweather\n")
     flags = ["--max_copies", 5, "--lexicon", tmp_path / "terms.tsv"]
@@ -145,5 +145,5 @@ def test_input_and_output_in_a_bucket(table, build, refused, tmp_path):
     for notes in ("bucket://b/notes", "bucket://b/*/*.csv"):
         build(notes, *flags, "--overwrite", output="bucket://b/corpus/")
         assert Bucket.objects == {**files, "bucket://b/notes/a.csv": table.read_bytes()}
-    assert "--overwrite" in refused(table, output="bucket://b/corpus")
-    assert "Beam has no file system" in refused("nowhere://b/notes")
+    assert "--overwrite" in build_refused(table, output="bucket://b/corpus")
+    assert "Beam has no file system" in build_refused("nowhere://b/notes")

@@ -143,7 +143,7 @@ def dask_cluster(folder, environment):
             process.wait()
 
 
-def test_dask(table, build, refused, guarded, tmp_path, monkeypatch):
+def test_dask(table, build, build_refused, guarded, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "terms.tsv").write_text("term\nweather\n")
     flags = ["--lexicon", "terms.tsv", "--sample_sentences", 9000]
@@ -153,7 +153,7 @@ def test_dask(table, build, refused, guarded, tmp_path, monkeypatch):
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
         # This path is another folder for each process, as a node's own disk would be.
-        message = refused(table, *dask, output="/proc/self/cwd/local")
+        message = build_refused(table, *dask, output="/proc/self/cwd/local")
         assert "a worker does not see what the launcher wrote" in message and not (tmp_path / "local").exists()
     local = build(table, *flags)
     assert shards_of(corpus) == shards_of(local)

@@ -82,7 +82,8 @@ def _run_rank(argv, place, logs, before):
 
 
 def words(flags):
-    return [f"--{name}={value}" for name, value in flags.items() if value is not None]
+    given = {name: value if isinstance(value, list) else [value] for name, value in flags.items() if value is not None}
+    return [str(word) for name, values in given.items() for word in (f"--{name}", *values)]
 
 
 def attempt(flags, count=1, **options):

@@ -63,7 +63,8 @@ def audit_membership(settings: AuditSettings) -> dict[str, Any]:
 
 def sample_notes(corpus: Corpus, split: str, settings: AuditSettings) -> list[Page]:
     """Pages are in the order of their notes' hashes, so whole random pages give random notes."""
-    entries, notes = corpus.pages(split), []
+    entries = corpus.pages(split)
+    notes: list[Page] = []
     for number in np.random.default_rng(settings.seed).permutation(len(entries)):
         notes += _notes_of(corpus.read_page(*entries[number]), settings.note_pieces)
         if len(notes) >= settings.notes:

@@ -5,7 +5,7 @@ from typing import Any
 from clinmlm.core.corpus import MANIFEST, Corpus
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.studies.report import figures
-from clinmlm.studies.report.blocks import Section, Table
+from clinmlm.studies.report.blocks import Figure, Section, Table
 
 _UNITS = ("notes", "sentences", "tokens", "entities", "entity_tokens")
 
@@ -31,7 +31,7 @@ def _counts(name: str, counts: dict[str, Any]) -> Section:
     }
     funnel = [[unit, stage, left] for unit, each in stages.items() for stage, left in each.items()]
     splits = [[split, *(each[unit] for unit in _UNITS)] for split, each in counts["splits"].items()]
-    blocks = [
+    blocks: list[Table | Figure | str] = [
         figures.funnel("From the export to the training text", stages, "Each bar is what is left after that step."),
         Table("The funnel", ["unit", "step", "left"], funnel),
         Table("Splits", ["split", *(unit.replace("_", " ") for unit in _UNITS)], splits),
@@ -39,7 +39,7 @@ def _counts(name: str, counts: dict[str, Any]) -> Section:
     if by_type := sorted(counts["entities_by_type"].items(), key=lambda item: -item[1]):
         rows = [[kind, count, count / counts["entities"]] for kind, count in by_type]
         blocks.append(Table("Entities by type", ["type", "entities", "share"], rows))
-    return Section(f"Corpus {name}", [*blocks])
+    return Section(f"Corpus {name}", blocks)
 
 
 def _stages(first: str, left: int, counts: dict[str, Any], unit: str) -> dict[str, int]:
