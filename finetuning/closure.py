@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 import networkx as nx
 
-from clinmlm.finetuning.notes import Item, Pieces
+from clinmlm.core.document import Pieces
+from clinmlm.finetuning.notes import Item
 
 SUBEVENT = "CONTAINS-SUBEVENT"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from clinmlm.finetuning.notes import Span
+from clinmlm.core.document import Span
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-Span = tuple[int, int]  # Python indices into the note's text, end-exclusive
-Pieces = tuple[Span, ...]  # one entity, in text order; several pieces where it is discontinuous
+from clinmlm.core.document import Pieces, Span
 
 EVENT = "EVENT"
 

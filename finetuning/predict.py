@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from clinmlm.core.document import Span
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned
 from clinmlm.core.terminal import say, warn
 from clinmlm.finetuning.devices import find_devices
 from clinmlm.finetuning.model import TASK_FILE, Classifier
-from clinmlm.finetuning.notes import Note, Span, with_unique_ids
+from clinmlm.finetuning.notes import Note, with_unique_ids
 from clinmlm.finetuning.plan import FORMAT_VERSION, RESULTS_FILE
 from clinmlm.finetuning.predictions import to_line
 from clinmlm.finetuning.readers.new_notes import find_files, read_new_notes

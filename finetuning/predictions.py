@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from clinmlm.core.document import Pieces
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import write_whole
-from clinmlm.finetuning.notes import Item, Pieces, ScoredNote, extent
+from clinmlm.finetuning.notes import Item, ScoredNote, extent
 from clinmlm.finetuning.readers.layout import json_lines
 from clinmlm.finetuning.settings import TASK_DEFAULTS
 

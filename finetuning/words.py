@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import pairwise
 
-from clinmlm.finetuning.notes import Span
+from clinmlm.core.document import Span
 
 _WORD = r"(?:[^\W_]|[\u0300-\u036f\xad])++|[^\s\ufeff]"  # combining accents and soft hyphens stay in their word
 _WORDS = re.compile(_WORD)

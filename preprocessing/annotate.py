@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from clinmlm.core.document import ENTITY_TYPES, Entity
-from clinmlm.core.sentences import Span, split_sentences
+from clinmlm.core.document import ENTITY_TYPES, Entity, Span
+from clinmlm.core.sentences import split_sentences
 from clinmlm.preprocessing.notes import Note
 from clinmlm.preprocessing.settings import BUILT_IN, NO_TAGGER
 from clinmlm.preprocessing.tagging import Tagger

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.processes import without_collector
 from clinmlm.core.terminal import warn
 from clinmlm.preprocessing import output, storage
 from clinmlm.preprocessing.intake import ENOUGH_SHARDS, RUN_CHARS, refusal
 from clinmlm.preprocessing.notes import BAD, SKIPPED
-from clinmlm.preprocessing.processes import without_collector
 from clinmlm.preprocessing.progress import Progress, quiet
 from clinmlm.preprocessing.readers import Source, find_sources, read_patients
 from clinmlm.preprocessing.settings import NO_TAGGER, PreprocessSettings

@@ -11,7 +11,7 @@ import time
 
 import psutil
 
-from clinmlm.preprocessing.processes import without_collector
+from clinmlm.core.processes import without_collector
 
 
 def _end_with(launcher: psutil.Process) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from clinmlm.core.terminal import say
 from clinmlm.preprocessing import storage
 from clinmlm.preprocessing.workspace import Workspace
 
@@ -43,7 +44,7 @@ class Progress:
         with suppress(OSError):  # a file was renamed while the folder was listed
             step, done, total = self._look()
             if not self._is_terminal:
-                print(f"{step}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr, flush=True)
+                say(f"{step}: {done:,}" + (f" of {total:,}" if total else ""))
             elif self._bar is None or step != self._step:
                 self.close()
                 self._step, self._bar = step, tqdm(desc=step, initial=done, total=total, unit="", leave=False)

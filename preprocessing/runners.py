@@ -24,8 +24,8 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.processes import python_command, usable_cores
 from clinmlm.core.yaml_file import unknown_setting
-from clinmlm.preprocessing.processes import python_command
 from clinmlm.preprocessing.progress import quiet
 from clinmlm.preprocessing.settings import PreprocessSettings
 
@@ -80,7 +80,7 @@ def make_pipeline(options: PipelineOptions, most_workers: int) -> beam.Pipeline:
 
 
 def _local_runner(direct: DirectOptions, most_workers: int) -> FnApiRunner:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     given = " ".join(direct._flags)
     if "--direct_num_workers" not in given:
         direct.direct_num_workers = min(cores, most_workers)

@@ -14,13 +14,13 @@ import numpy as np
 
 from clinmlm.core.corpus import Page, PageEntry
 from clinmlm.core.document import ENTITY_TYPES
+from clinmlm.core.processes import without_collector
 from clinmlm.preprocessing import storage
 from clinmlm.preprocessing.annotate import AnyTagger, annotate
 from clinmlm.preprocessing.copies import surplus_sentences
 from clinmlm.preprocessing.intake import shard_notes
 from clinmlm.preprocessing.notes import Note
 from clinmlm.preprocessing.pieces import WordTokenizer
-from clinmlm.preprocessing.processes import without_collector
 from clinmlm.preprocessing.runs import key_of
 from clinmlm.preprocessing.sentence_table import SentenceTable, join, pages, tabulate
 from clinmlm.preprocessing.workspace import Workspace

@@ -9,7 +9,7 @@ from clinmlm.core.corpus import TOKENIZER_FOLDER
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.markers import add_markers
 from clinmlm.core.pretrained import load_tokenizer
-from clinmlm.preprocessing.processes import python_command, without_collector
+from clinmlm.core.processes import python_command, without_collector
 
 _REFUSED = 3
 

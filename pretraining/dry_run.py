@@ -5,6 +5,7 @@ import time
 
 import torch
 
+from clinmlm.core.terminal import aligned
 from clinmlm.pretraining.data.loader import load_batches
 from clinmlm.pretraining.job import Job
 from clinmlm.pretraining.model.costs import device_memory, wait_for
@@ -48,7 +49,7 @@ def dry_run(job: Job) -> str:
         "limit": "the device" if device_seconds >= loader_seconds else "the loader; raise --loader_workers",
         "hours": f"{job.steps * seconds / 3600:,.3f}, before evaluating and saving",
     }
-    return "\n".join(f"{name:<21}{value}" for name, value in report.items())
+    return aligned(list(report.items()))
 
 
 def _time_steps(job: Job, trainer: Trainer) -> tuple[int, float]:

@@ -15,18 +15,17 @@ from clinmlm.core.pretrained import load_tokenizer
 from clinmlm.pretraining.cluster.group import join_cluster
 from clinmlm.pretraining.cluster.stopping import StopRequest
 from clinmlm.pretraining.data.kernel import mask_blocks
-from clinmlm.pretraining.data.loader import Stream, Worker, count_blocks, load_batches
-from clinmlm.pretraining.data.order import Order
+from clinmlm.pretraining.data.loader import Stream, Worker, load_batches
 from clinmlm.pretraining.data.rules import make_rules
 from clinmlm.pretraining.settings import PretrainSettings
+from tests.pretraining.streams import train_stream
 
 
 def open_stream(settings: PretrainSettings) -> Stream:
     """The batches that a run with these settings trains on."""
     corpus = Corpus(settings.corpus)
     rules = make_rules(settings, corpus, load_tokenizer(corpus.tokenizer_folder))
-    counts = [n for shard in corpus.shards if shard.split == "train" for n in count_blocks(corpus, shard, rules)]
-    return Stream(corpus, "train", rules, Order(np.array(counts), settings.batch_size or 0, settings.seed))
+    return train_stream(corpus, rules, settings.batch_size, settings.seed)
 
 
 def mask(settings: PretrainSettings, lap_steps: int, end_lap: EndLap) -> None:

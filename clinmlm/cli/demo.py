@@ -11,7 +11,9 @@ from clinmlm import demo_data
 from clinmlm.core.corpus import MANIFEST, Corpus
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_json
+from clinmlm.core.processes import clinmlm_command
 from clinmlm.core.settings import parse_settings
+from clinmlm.core.terminal import say
 from clinmlm.pretraining.preview import masked_examples
 from clinmlm.pretraining.run_files import read_metrics
 from clinmlm.studies.layout import REPORT_FILE
@@ -60,8 +62,8 @@ def run(argv: list[str]) -> None:
 
 
 def _stage(command: str, *folders: Path, **flags: object) -> None:
-    words = ["clinmlm", command, *map(str, folders), *(f"--{name}={value}" for name, value in flags.items())]
-    print(f"$ {shlex.join(words)}", file=sys.stderr, flush=True)
-    if status := subprocess.run([sys.executable, "-m", *words], stdout=sys.stderr, check=False).returncode:
+    words = [command, *map(str, folders), *(f"--{name}={value}" for name, value in flags.items())]
+    say(f"$ clinmlm {shlex.join(words)}")
+    if status := subprocess.run(clinmlm_command(words), stdout=sys.stderr, check=False).returncode:
         raise SystemExit(status)
-    print(file=sys.stderr)
+    say("")

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 
 from clinmlm import demo_data
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.processes import clinmlm_command, error_in, usable_cores
 from clinmlm.core.settings import parse_settings
 from clinmlm.core.terminal import printable
 
@@ -82,7 +83,7 @@ class _Trial:
         cards = (torch.cuda.get_device_properties(number) for number in range(torch.cuda.device_count()))
         gpus = [f"{card.name} ({card.total_memory / 2**30:.0f} GiB)" for card in cards]
         cuda = f"torch is built for CUDA {torch.version.cuda}" if torch.version.cuda else "torch is built without CUDA"
-        cores, memory = len(psutil.Process().cpu_affinity()), psutil.virtual_memory().total / 2**30
+        cores, memory = usable_cores(), psutil.virtual_memory().total / 2**30
         return f"{cores} cores, {memory:.0f} GiB; {', '.join(gpus) or 'no GPU'}; {cuda}"
 
     def model(self) -> str:
@@ -115,11 +116,10 @@ class _Trial:
         return f"it compiles, and masks {rate:.0%} of the pieces"
 
     def deepspeed(self) -> str:
-        from clinmlm.studies.local import make_slots
+        import torch
 
-        [slot] = make_slots(1)
         flags = [f"--corpus={self.corpus}", f"--model={self.name}", f"--output={self.run}", "--ds_config=zero2"]
-        ranks = max(1, len(slot.gpus))
+        ranks = max(1, torch.cuda.device_count())
         log = self._command(
             "pretrain", *flags, "--steps=2", f"--batch_size={2 * ranks}", "--eval_blocks=2", ranks=ranks
         )
@@ -138,11 +138,8 @@ class _Trial:
         return "the trained model loads in transformers, and runs"
 
     def _command(self, *words: str, ranks: int = 1) -> str:
-        from clinmlm.studies.local import python_words
-
-        command = python_words(list(words), ranks)
+        command = clinmlm_command(words, ranks)
         done = subprocess.run(command, capture_output=True, text=True, timeout=STAGE_SECONDS, check=False)
         if done.returncode:
-            cause = re.search(r"clinmlm: error: (.*)", done.stderr)
-            raise ClinmlmError(cause[1] if cause else done.stderr.strip() or f"it ended with status {done.returncode}")
+            raise ClinmlmError(error_in(done.stderr) or done.stderr.strip() or f"its status was {done.returncode}")
         return done.stderr

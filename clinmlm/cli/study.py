@@ -1,5 +1,3 @@
-import signal
-import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +6,7 @@ import filelock
 from simple_parsing import field
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.processes import unwinding_on_sigterm
 from clinmlm.core.settings import parse_settings
 from clinmlm.core.terminal import aligned, printable, say
 from clinmlm.studies.design import read_design
@@ -77,12 +76,8 @@ def _run_here(study: Study, jobs: list[Job], at_once: int | None) -> None:
     from clinmlm.studies.report.contents import report_on
     from clinmlm.studies.report.page import write_page
 
-    # A scheduler's stop then unwinds, which stops the jobs and lets them save.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with unwinding_on_sigterm():  # which stops the jobs, and lets them save
         failed = run_jobs(study, jobs, make_slots(at_once))
-    finally:
-        signal.signal(signal.SIGTERM, before)
     title, sections = report_on([study.folder])
     write_page(study.folder / REPORT_FILE, title, sections)
     print(*(each.as_text() for each in sections if each.title in ("Scores", "Comparisons")), sep="\n\n")

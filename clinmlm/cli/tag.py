@@ -1,9 +1,9 @@
 import logging
-import sys
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.settings import parse_settings
 from clinmlm.core.tagged_lines import to_line
+from clinmlm.core.terminal import say
 from clinmlm.preprocessing.annotate import annotate, load_tagger
 from clinmlm.preprocessing.notes import BAD, Note
 from clinmlm.preprocessing.readers import find_sources, read_notes
@@ -24,11 +24,11 @@ def run(argv: list[str]) -> None:
                     printed += 1
                 elif note.fault:
                     faults += note.reason == BAD
-                    print(f"clinmlm: {'error' if note.reason == BAD else 'warning'}: {note.fault}", file=sys.stderr)
+                    say(f"clinmlm: {'error' if note.reason == BAD else 'warning'}: {note.fault}")
         except (ClinmlmError, FileNotFoundError, PermissionError) as error:
             faults += 1
             fault = f"{source.path}: {error.strerror}; check the file" if isinstance(error, OSError) else error
-            print(f"clinmlm: error: {fault}", file=sys.stderr)
+            say(f"clinmlm: error: {fault}")
     if faults:
         raise SystemExit(1)
     if not printed:

@@ -7,6 +7,9 @@ EVENT_TYPES = ("disease_disorder", "sign_symptom", "medication", "anatomical_sit
 TIME_CLASSES = ("date", "time", "duration", "quantifier", "prepostexp", "set")
 ENTITY_TYPES = EVENT_TYPES + TIME_CLASSES
 
+Span = tuple[int, int]  # Python indices into a note's text, end-exclusive
+Pieces = tuple[Span, ...]  # one entity, in text order; several pieces where it is discontinuous
+
 
 class Entity(NamedTuple):
     start: int
@@ -21,5 +24,5 @@ class Document:
     id: str
     patient: str | None
     text: str
-    sentences: list[tuple[int, int]] = field(default_factory=list)
+    sentences: list[Span] = field(default_factory=list)
     entities: list[Entity] = field(default_factory=list)

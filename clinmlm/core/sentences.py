@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise, zip_longest
 from statistics import median_low
 
-Span = tuple[int, int]
+from clinmlm.core.document import Span
 
 PLACEHOLDER = r"\[\*\*[^\[\]]{0,80}?\*\*\]"  # MIMIC-III's de-identification mark
 

@@ -1,13 +1,13 @@
 """A document as the JSON line that `clinmlm tag` prints, and back."""
 
 import json
-import re
-from bisect import bisect_left
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from clinmlm.core.document import ENTITY_TYPES, Document, Entity
+from clinmlm.core.document import ENTITY_TYPES, Document, Entity, Span
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.offsets import Counting, other_countings
 
 FORMAT_VERSION = 1
 
@@ -26,20 +26,11 @@ def to_line(document: Document) -> str:
     )
 
 
-def from_line(line: str, place: str) -> Document:
-    """`place` names the file and line in errors, and is the id of a record that has none."""
-    try:
-        record = json.loads(line.removeprefix("\ufeff"))
-    except (ValueError, RecursionError):
-        raise ClinmlmError(f"{place}: not valid JSON; write one object a line") from None
-    return from_record(record, place)
-
-
 def from_record(record: Any, place: str) -> Document:
     """Only `text` is required. Sentences must be in order; entities come back sorted, and may overlap.
 
     An entity may quote its `text`. Its offsets must then fit the quote, as they are or counted with the other kind
-    of line break.
+    of line break. `place` names the file and line in errors, and is the id of a record that has none.
     """
     if not isinstance(record, dict) or not isinstance(text := record.get("text"), str):
         raise ClinmlmError(f'{place}: has no "text" string; write each note as {{"text": "..."}}')
@@ -47,9 +38,9 @@ def from_record(record: Any, place: str) -> Document:
         raise ClinmlmError(f"{place}: its format version is not {FORMAT_VERSION}; upgrade clinmlm")
     note_id, patient = (_identifier(record, key, place) for key in ("id", "patient"))
     sentences = _sentences(_list(record, "sentences", place), len(text), place)
-    breaks = _LineBreaks(text)
+    others = cache(lambda: list(other_countings(text)))
     entities = [
-        _entity(fields, breaks, f"{place}, entity {number}")
+        _entity(fields, text, others, f"{place}, entity {number}")
         for number, fields in enumerate(_list(record, "entities", place), 1)
     ]
     return Document(note_id or place, patient, text, sentences, sorted(entities))
@@ -74,8 +65,8 @@ def _offset(value: Any) -> int:
     return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else -1
 
 
-def _sentences(pairs: list[Any], length: int, place: str) -> list[tuple[int, int]]:
-    sentences: list[tuple[int, int]] = []
+def _sentences(pairs: list[Any], length: int, place: str) -> list[Span]:
+    sentences: list[Span] = []
     for number, pair in enumerate(pairs, 1):
         start, end = map(_offset, pair) if isinstance(pair, list) and len(pair) == 2 else (-1, -1)
         if not (sentences[-1][1] if sentences else 0) <= start < end <= length:
@@ -84,29 +75,14 @@ def _sentences(pairs: list[Any], length: int, place: str) -> list[tuple[int, int
     return sentences
 
 
-class _LineBreaks:
-    """Moves offsets that were counted after a tool had turned every line break into LF, or into CRLF."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    @cached_property
-    def _shifts(self) -> list[tuple[list[int], int]]:
-        crlf = [match.start() - seen for seen, match in enumerate(re.finditer("\r\n", self.text))]
-        lf = [match.start() + seen for seen, match in enumerate(re.finditer("(?<!\r)\n", self.text))]
-        return [(crlf, 1), (lf, -1)]
-
-    def realign(self, start: int, end: int, quote: str) -> tuple[int, int] | None:
-        if self.text[start:end].split() == quote.split():
-            return start, end
-        for breaks, step in self._shifts:
-            left, right = (offset + step * bisect_left(breaks, offset) for offset in (start, end))
-            if self.text[left:right].split() == quote.split():
-                return left, right
-        return None
+def _realigned(text: str, span: Span, quote: str, others: Callable[[], list[Counting]]) -> Span | None:
+    if text[slice(*span)].split() == quote.split():
+        return span
+    moved = (counting.move((span,))[0] for counting in others())
+    return next((each for each in moved if text[slice(*each)].split() == quote.split()), None)
 
 
-def _entity(fields: Any, breaks: _LineBreaks, place: str) -> Entity:
+def _entity(fields: Any, text: str, others: Callable[[], list[Counting]], place: str) -> Entity:
     if not isinstance(fields, dict):
         raise ClinmlmError(f'{place}: must be an object with "start", "end" and "type"')
     kind = str(fields.get("type")).strip().lower()
@@ -114,9 +90,9 @@ def _entity(fields: Any, breaks: _LineBreaks, place: str) -> Entity:
         raise ClinmlmError(f'{place}: unknown "type"; use one of {", ".join(ENTITY_TYPES)}')
     start, end = _offset(fields.get("start")), _offset(fields.get("end"))
     if 0 <= start < end and isinstance(quote := fields.get("text"), str):
-        if not (span := breaks.realign(start, end, quote)):
+        if not (span := _realigned(text, (start, end), quote, others)):
             raise ClinmlmError(f'{place}: its offsets do not fit its "text"; count characters of the note as stored')
         start, end = span
-    if not 0 <= start < end <= len(breaks.text):
+    if not 0 <= start < end <= len(text):
         raise ClinmlmError(f'{place}: "start" and "end" must be whole numbers, in order and within the text')
     return Entity(start, end, kind)

@@ -1,15 +1,12 @@
 """Runs a study's jobs on this machine, several at a time."""
 
 import os
-import re
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
+from clinmlm.core.processes import clinmlm_command, error_in, usable_cores
 from clinmlm.core.terminal import printable, say
 from clinmlm.studies.jobs import Job
 from clinmlm.studies.layout import Study
@@ -26,7 +23,7 @@ class Slot:
 
     def start(self, job: Job, log: Path) -> subprocess.Popen[bytes]:
         ranks = len(self.gpus) if job.stage == "pretrain" and self.gpus else 1
-        command = python_words([job.stage, *job.arguments], ranks)
+        command = clinmlm_command([job.stage, *job.arguments], ranks)
         environment = {"OMP_NUM_THREADS": str(max(1, self.threads // ranks)), **os.environ}
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -36,17 +33,11 @@ class Slot:
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, env=environment)
 
 
-def python_words(arguments: list[str], ranks: int = 1) -> list[str]:
-    """A `clinmlm` command in this very environment. The launcher finds its own free port."""
-    launcher = ["-m", "torch.distributed.run", "--standalone", "--local_addr=127.0.0.1", f"--nproc_per_node={ranks}"]
-    return [sys.executable, *(launcher if ranks > 1 else []), "-m", "clinmlm", *arguments]
-
-
 def make_slots(count: int | None) -> list[Slot]:
     """One for each GPU unless `count` is given. Fewer slots divide the GPUs, and more share them."""
     gpus = _visible_gpus()
     count = count or len(gpus) or 1
-    threads = max(1, len(psutil.Process().cpu_affinity()) // count)
+    threads = max(1, usable_cores() // count)
     return [Slot(gpus[number % len(gpus) :: count] if gpus else [], threads) for number in range(count)]
 
 
@@ -92,5 +83,4 @@ def run_jobs(study: Study, jobs: list[Job], slots: list[Slot]) -> list[Job]:
 
 def _cause(log: Path) -> str:
     latest = log.read_text(encoding="utf-8", errors="replace").rpartition("$ clinmlm ")[2]
-    error = re.search(r"clinmlm: error: (.*)", latest)
-    return printable(error[1]) if error else f"see {log}"
+    return printable(error_in(latest) or f"see {log}")

@@ -7,15 +7,15 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from clinmlm.core.document import TIME_CLASSES
+from clinmlm.core.document import TIME_CLASSES, Pieces, Span
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import write_whole
+from clinmlm.core.offsets import AS_STORED, Counting, best_counting, within
 from clinmlm.core.terminal import warn
 from clinmlm.core.xmi import parse_xml
 from clinmlm.finetuning.closure import SUBEVENT
-from clinmlm.finetuning.notes import EVENT, Item, Mention, Note, Pieces, Span
+from clinmlm.finetuning.notes import EVENT, Item, Mention, Note
 from clinmlm.finetuning.readers.layout import Layout, opening, read_text
-from clinmlm.finetuning.readers.offsets import AS_STORED, Counting, best_counting, within
 from clinmlm.finetuning.settings import ReadingSettings
 
 SKIPPED_SECTIONS = ("20104", "20105", "20116", "20138")  # as in the THYME papers

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from clinmlm.core.document import Pieces
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.offsets import AS_STORED, Counting, best_counting, within
 from clinmlm.core.terminal import warn
-from clinmlm.finetuning.notes import Mention, Note, Pieces
+from clinmlm.finetuning.notes import Mention, Note
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, read_text
-from clinmlm.finetuning.readers.offsets import AS_STORED, Counting, best_counting, within
 
 _ENTITY = re.compile(r"(T\S*)\s+(\S+) +(\d{1,12} +\d{1,12}(?: *; *\d{1,12} +\d{1,12})*)(?:\s(.*))?")
 _NEGATION_FLAG = re.compile(r"(is_?)?neg(ated|ation|ative)?( (true|yes|1))?|\S+ (neg|negated|negative|absent)")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import accumulate, groupby
 from pathlib import Path
 
+from clinmlm.core.document import Span
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.terminal import warn
-from clinmlm.finetuning.notes import Mention, Note, Span
+from clinmlm.finetuning.notes import Mention, Note
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines
 
 SUFFIXES = (".conll", ".txt", ".tsv", ".bio", ".iob", ".iob2", ".train", ".dev", ".test", ".testa", ".testb")

@@ -5,8 +5,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from clinmlm.core.document import Span
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.finetuning.notes import Mention, Note, Span
+from clinmlm.finetuning.notes import Mention, Note
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, read_text
 
 _POSITION = r"(\d{1,9}):(\d{1,9})"

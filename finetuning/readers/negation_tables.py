@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from clinmlm.core.document import Span
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.tables import column_name, read_table
 from clinmlm.core.terminal import warn
-from clinmlm.finetuning.notes import Mention, Note, Span
+from clinmlm.finetuning.notes import Mention, Note
 from clinmlm.finetuning.readers.layout import Layout, numbered_lines, opening
 from clinmlm.finetuning.readers.records import SUFFIXES, Record, plain_name, read_records
 from clinmlm.finetuning.settings import ReadingSettings

@@ -8,9 +8,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from clinmlm.core.document import Pieces, Span
 from clinmlm.core.sentences import split_sentences
 from clinmlm.finetuning.encoding import Encoder
-from clinmlm.finetuning.notes import Item, Note, Pieces, ScoredNote, Span
+from clinmlm.finetuning.notes import Item, Note, ScoredNote
 from clinmlm.finetuning.scoring import Scores, single_label_scores
 
 

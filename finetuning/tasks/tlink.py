@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clinmlm.core.document import Pieces
 from clinmlm.core.markers import EVENT_MARKERS, MARKERS, TIME_MARKERS
 from clinmlm.finetuning.encoding import Encoder, Marked, WordPieces, spaced
-from clinmlm.finetuning.notes import EVENT, Item, Mention, Note, Pieces, ScoredNote, extent
+from clinmlm.finetuning.notes import EVENT, Item, Mention, Note, ScoredNote, extent
 from clinmlm.finetuning.scoring import Scores, closure_scores
 from clinmlm.finetuning.tasks.base import Instance, Task, sentences_of
 from clinmlm.finetuning.words import Words

@@ -9,7 +9,7 @@ from transformers import AutoModelForTokenClassification
 
 from clinmlm.core.document import Entity
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.pretrained import load_pretrained, load_tokenizer
+from clinmlm.core.pretrained import load_pretrained, load_tokenizer, longest_input
 from clinmlm.preprocessing.tagging.labels import type_of_label
 
 _MAX_WINDOW = 512  # longer windows cost more than their context gives
@@ -30,9 +30,7 @@ class ModelTagger:
         probe = self._tokenizer("a")
         inside = [index for index, word in enumerate(probe.word_ids()) if word is not None]
         self._frame = probe["input_ids"][: inside[0]], probe["input_ids"][inside[-1] + 1 :]  # such as [CLS] and [SEP]
-        # RoBERTa's first two positions are not for tokens.
-        positions = getattr(model.config, "max_position_embeddings", _MAX_WINDOW + 2) - 2
-        self._window = min(_MAX_WINDOW, positions, self._tokenizer.model_max_length)
+        self._window = min(_MAX_WINDOW, longest_input(model), self._tokenizer.model_max_length)
         self._labels = {number: _parse_label(label) for number, label in model.config.id2label.items()}
 
     def entities(self, text: str, sentences: Sequence[tuple[int, int]]) -> list[Entity]:

@@ -17,6 +17,7 @@ import torch
 import torch.distributed as dist
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.terminal import say
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Cluster:
 
     def say(self, message: str) -> None:
         if self.is_main:
-            print(f"clinmlm: {message}", file=sys.stderr, flush=True)
+            say(f"clinmlm: {message}")
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:

@@ -4,14 +4,14 @@ import pytest
 
 from clinmlm.core.document import Document, Entity
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.tagged_lines import from_line, from_record, to_line
+from clinmlm.core.tagged_lines import from_record, to_line
 
 
 def test_round_trip():
     document = Document("n1", None, "😊 Feber\u2028i år.\r\n", [(0, 13)], [Entity(2, 7, "sign_symptom")])
     line = to_line(document)
     assert len(line.splitlines()) == 1
-    assert from_line(line, "x") == document
+    assert from_record(json.loads(line), "x") == document
 
 
 @pytest.mark.parametrize(
@@ -38,5 +38,5 @@ def test_a_quoted_span_is_realigned_across_line_break_styles(text, start):
 )
 def test_faults_are_located_and_never_quoted(fields, message):
     with pytest.raises(ClinmlmError, match=f"^a.jsonl, line 3.*{message}") as error:
-        from_line(json.dumps({"text": "Zelda fell", **fields}), "a.jsonl, line 3")
+        from_record({"text": "Zelda fell", **fields}, "a.jsonl, line 3")
     assert "zelda" not in str(error.value).lower()

@@ -22,7 +22,10 @@ def rules_for(**settings):
 
 
 def stream_of(folder, batch_size, seed=0, **settings):
-    corpus, rules = Corpus(folder), rules_for(**settings)
+    return train_stream(Corpus(folder), rules_for(**settings), batch_size, seed)
+
+
+def train_stream(corpus, rules, batch_size, seed):
     counts = [n for shard in corpus.shards if shard.split == "train" for n in count_blocks(corpus, shard, rules)]
     return Stream(corpus, "train", rules, Order(np.array(counts), batch_size, seed))
 

@@ -13,9 +13,9 @@ from tests.pretraining.ranks import train
 
 
 def texts(seed, count):
-    """Each note has a few letters of its own, so there is something to memorise and little else to learn."""
+    """Random letters, which can be memorised but not learned."""
     rng = random.Random(seed)
-    return [" ".join(rng.sample(string.ascii_lowercase, 4) * 6) + "." for _ in range(count)]
+    return [" ".join(rng.choices(string.ascii_lowercase, k=24)) + "." for _ in range(count)]
 
 
 def make_corpus(folder, notes, model, **flags):
@@ -31,7 +31,7 @@ def overfitted(inputs, tmp_path_factory):
     flags = {
         "masking": "random",
         "packing": "single",
-        "steps": 1000,
+        "steps": 500,
         "batch_size": 20,
         "learning_rate": 1e-2,
         "dropout": 0,

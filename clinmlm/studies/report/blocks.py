@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -51,7 +52,13 @@ class Section:
         parts = []
         for block in self.blocks:
             if isinstance(block, Table):
-                parts.append("\n".join([printable(block.title), aligned([block.columns, *block.rows]), block.note]))
+                parts.append(
+                    "\n".join([printable(block.title), aligned([block.columns, *block.rows]), _prose(block.note)])
+                )
             elif isinstance(block, str):
-                parts.append(printable(block))
+                parts.append(_prose(block))
         return "\n\n".join(part.rstrip() for part in parts)
+
+
+def _prose(text: str) -> str:
+    return textwrap.fill(printable(text), 110, break_long_words=False, break_on_hyphens=False)

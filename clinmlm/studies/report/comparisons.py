@@ -45,4 +45,4 @@ def comparison_lines(comparison: Comparison) -> list[list[object]]:
         ["p, paired t-test", comparison.paired_p, ""],
         ["p, Welch's t-test", comparison.welch_p, ""],
     ]
-    return [[f"{comparison.name} ({comparison.metric})", "A", "B"], *rows, *figures]
+    return [[", ".join(dict.fromkeys([comparison.name, comparison.metric])), "A", "B"], *rows, *figures]

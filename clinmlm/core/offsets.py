@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from clinmlm.finetuning.notes import Pieces
+from clinmlm.core.document import Pieces
 
 
 class Counting(NamedTuple):
@@ -29,7 +29,7 @@ AS_STORED = Counting("as stored", [], 0, 0)
 def best_counting(text: str, fits: Callable[[Counting], Sequence[bool]]) -> tuple[Counting, Sequence[bool]]:
     """The one under which most of a file's spans fit, and which do. The text as stored wins a tie."""
     stored = fits(AS_STORED)
-    others = [] if all(stored) else [(counting, fits(counting)) for counting in _other_countings(text)]
+    others = [] if all(stored) else [(counting, fits(counting)) for counting in other_countings(text)]
     return max([(AS_STORED, stored), *others], key=lambda tried: sum(tried[1]))
 
 
@@ -37,7 +37,7 @@ def within(text: str, pieces: Pieces) -> bool:
     return all(0 <= start < end <= len(text) for start, end in pieces)
 
 
-def _other_countings(text: str) -> Iterator[Counting]:
+def other_countings(text: str) -> Iterator[Counting]:
     for lead, bom in [(0, ""), (1, " and no BOM")][: 1 + text.startswith("\ufeff")]:
         if lead:
             yield Counting("with no BOM", [], 0, lead)

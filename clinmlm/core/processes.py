@@ -1,0 +1,54 @@
+"""Starting this package in processes of its own, stopping one, and sparing one needless work."""
+
+import gc
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+
+def python_command(module: str, *arguments: str) -> list[str]:
+    """The process imports what this one does, and not the files that happen to lie in the working folder."""
+    environment = f"PYTHONPATH={os.pathsep.join(sys.path)}", "PYTHONSAFEPATH=1"
+    return ["env", *environment, sys.executable, "-m", module, *arguments]
+
+
+def clinmlm_command(arguments: Sequence[str], ranks: int = 1) -> list[str]:
+    """Several ranks go through torch's launcher, which finds a free port by itself."""
+    if ranks == 1:
+        return python_command("clinmlm", *arguments)
+    launch = "--standalone", "--local_addr=127.0.0.1", f"--nproc_per_node={ranks}", "-m", "clinmlm"
+    return python_command("torch.distributed.run", *launch, *arguments)
+
+
+def error_in(stderr: str) -> str | None:
+    """The line that a `clinmlm` command failed with."""
+    return error[1] if (error := re.search("clinmlm: error: (.*)", stderr)) else None
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """A scheduler's stop then runs every `finally`, as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """For imports and tagging, which make many objects and no cycles. Looking for them took an eighth of the job."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
