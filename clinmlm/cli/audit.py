@@ -4,9 +4,11 @@ from typing import Any
 from clinmlm.core.settings import parse_settings
 from clinmlm.core.terminal import aligned
 from clinmlm.studies.audit.settings import FORMAT_VERSION, AuditSettings
+from clinmlm.studies.report.blocks import Section, Table
 
 _LEAK = "The model remembers: its training notes can be told from the held-out ones. Treat it as patient data."
-_NO_SIGN = "This attack did not tell training notes from held-out ones."
+_NO_SIGN = "These attacks did not tell training notes from held-out ones."
+_NO_PATIENTS = "The notes named no patient, so one patient's may be on both sides, which hides memory."
 _LIMIT = "An audit can reveal a leak, but cannot rule one out: a stronger attack, or a rare note, may fare otherwise."
 
 
@@ -20,20 +22,18 @@ def _membership(settings: AuditSettings) -> tuple[dict[str, Any], str]:
     from clinmlm.studies.audit.membership import audit_membership  # imports torch
 
     record = audit_membership(settings)
-    low, high = record["auc_interval"]
-    rate = record["true_positives_at_1_percent"]
+    attacks = {"likelihood ratio": record, "the model's loss alone": record["loss_alone"]}
     rows = [
-        ["training notes", record["training_notes"]],
-        ["held-out notes", record["heldout_notes"]],
-        ["AUC of the likelihood ratio", f"{record['auc']:.3f} (95%: {low:.3f} to {high:.3f}; chance is 0.5)"],
-        ["true positives at 1% false", "needs 100 held-out notes" if rate is None else f"{rate:.1%} (chance is 1%)"],
-        ["AUC of the model's loss alone", f"{record['loss_alone_auc']:.3f}"],
+        [name, each["auc"], *each["auc_interval"], each["true_positives_at_1_percent"]]
+        for name, each in attacks.items()
     ]
-    record["finding"] = f"{_LEAK if low > 0.5 else _NO_SIGN} {_LIMIT}"
-    lines = [aligned(rows), "", record["finding"]]
-    if not record["split_by_patient"]:
-        lines.append("The notes named no patient, so one patient's may be on both sides, which hides memory.")
-    return record, "\n".join(lines)
+    columns = ["attack", "AUC", "95%: from", "to", "true positives at 1% false"]
+    note = "Chance is 0.5 and 0.01. The last column needs 100 held-out notes."
+    title = f"{record['training_notes']:,} training notes against {record['heldout_notes']:,} held-out ones"
+    remembers = any(each["auc_interval"][0] > 0.5 for each in attacks.values())
+    record["finding"] = f"{_LEAK if remembers else _NO_SIGN} {_LIMIT}"
+    caveats = [] if record["split_by_patient"] else [_NO_PATIENTS]
+    return record, Section("", [Table(title, columns, rows, note), record["finding"], *caveats]).as_text()
 
 
 def _overlap(settings: AuditSettings) -> tuple[dict[str, Any], str]:

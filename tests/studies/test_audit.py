@@ -49,7 +49,7 @@ def test_it_fires_on_an_overfitted_model_and_not_on_notes_it_never_saw(overfitte
     assert abs(unseen["auc"] - 0.5) < 0.1 and unseen["auc_interval"][0] < 0.5 < unseen["auc_interval"][1]
     assert unseen["true_positives_at_1_percent"] is None and unseen["training_notes"] + unseen["heldout_notes"] == 180
     text = printed("audit", **flags)
-    assert "cannot rule one out" in text and "needs 100 held-out notes" in text
+    assert "cannot rule one out" in " ".join(text.split()) and "needs 100 held-out notes" in text
     assert "safe" not in (text + json.dumps([seen, unseen])).lower()
 
 

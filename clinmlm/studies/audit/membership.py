@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import stats
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_curve
 from tqdm import tqdm
 
 from clinmlm.core.corpus import SPLITS, Corpus, Page
@@ -57,7 +57,7 @@ def audit_membership(settings: AuditSettings) -> dict[str, Any]:
         "heldout_notes": int((~is_member & scored).sum()),
         "split_by_patient": bool(corpus.counts.get("notes_with_patient")),
         **separation(is_member[scored], (base - own)[scored]),
-        "loss_alone_auc": float(roc_auc_score(is_member[scored], -own[scored])),
+        "loss_alone": separation(is_member[scored], -own[scored]),
     }
 
 
