@@ -27,7 +27,7 @@ def _membership(settings: AuditSettings) -> tuple[dict[str, Any], str]:
         [name, each["auc"], *each["auc_interval"], each["true_positives_at_1_percent"]]
         for name, each in attacks.items()
     ]
-    columns = ["attack", "AUC", "95%: from", "to", "true positives at 1% false"]
+    columns = ["attack", "AUC", "95%: low", "95%: high", "true positives at 1% false"]
     note = "Chance is 0.5 and 0.01. The last column needs 100 held-out notes."
     title = f"{record['training_notes']:,} training notes against {record['heldout_notes']:,} held-out ones"
     remembers = any(each["auc_interval"][0] > 0.5 for each in attacks.values())

@@ -16,7 +16,7 @@ METHOD = (
 
 
 def comparison_table(comparisons: Sequence[Comparison], a: str, b: str) -> Table:
-    columns = ["task", "pairs", "difference", "seeds: from", "to", "paired p", "Welch p", "Holm p"]
+    columns = ["task", "pairs", "difference", "seeds: low", "seeds: high", "paired p", "Welch p", "Holm p"]
     rows = [
         [
             *(each.name, each.pairs, each.difference, *(each.interval or (None, None))),
@@ -24,7 +24,7 @@ def comparison_table(comparisons: Sequence[Comparison], a: str, b: str) -> Table
         ]
         for each in comparisons
     ]
-    return Table(f"{b} less {a}", [*columns, "documents: from", "to", "verdict"], rows)
+    return Table(f"{b} less {a}", [*columns, "documents: low", "documents: high", "verdict"], rows)
 
 
 def seed_cells(side: Side, seeds: Sequence[int]) -> list[object]:

@@ -26,6 +26,8 @@ _STYLE: Any = {
     "svg.hashsalt": "clinmlm",
     "text.parse_math": False,
     "text.usetex": False,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -41,6 +43,7 @@ class Strip(NamedTuple):
 
     metric: str
     arms: Mapping[str, Mapping[int, float]]
+    majority: float | None = None
 
 
 class Grid(NamedTuple):
@@ -109,7 +112,7 @@ def curves(title: str, panels: Mapping[str, Mapping[str, Curve]], note: str = ""
     """A panel for each quantity and a line for each arm: the mean over seeds, in a band from least to most."""
     names = dict.fromkeys(name for lines in panels.values() for name in lines)
     styles = dict(zip(names, cycle(product(("-", "--", ":"), COLOURS))))
-    with _canvas(len(panels), 3.3, 2.7) as canvas:
+    with _canvas(len(panels), 3.5, 2.8) as canvas:
         handles = {}
         for panel, (quantity, lines) in zip(canvas.panels, panels.items(), strict=True):
             for name, curve in lines.items():
@@ -127,7 +130,7 @@ def seed_strips(title: str, strips: Mapping[str, Strip], note: str = "") -> Figu
     """A dot for each seed and a bar at the mean. A line joins a seed's dots."""
     names = dict.fromkeys(name for strip in strips.values() for name in strip.arms)
     colours = dict(zip(names, cycle((GREY, *COLOURS))))
-    with _canvas(len(strips), 4.9, 0.9 + 0.3 * len(names), across=2) as canvas:
+    with _canvas(len(strips), 5.2, 1.0 + 0.25 * len(names), across=2) as canvas:
         for panel, (task, strip) in zip(canvas.panels, strips.items(), strict=True):
             for seed in {seed for scores in strip.arms.values() for seed in scores}:
                 panel.plot([scores.get(seed, math.nan) for scores in strip.arms.values()], range(len(strip.arms)),
@@ -136,6 +139,8 @@ def seed_strips(title: str, strips: Mapping[str, Strip], note: str = "") -> Figu
                 panel.scatter(list(scores.values()), [row] * len(scores), 18, colours[name], alpha=0.8, linewidths=0)
                 if scores:
                     panel.vlines(fmean(scores.values()), row - 0.3, row + 0.3, color="black", linewidth=1.5)
+            if strip.majority:
+                panel.axvline(strip.majority, color=GREY, linestyle="--", linewidth=1)
             panel.set_yticks(range(len(strip.arms)), list(map(_label, strip.arms)))
             panel.set(title=_label(task), xlabel=_label(strip.metric), ylim=(len(strip.arms) - 0.4, -0.6))
             panel.xaxis.set_major_locator(MaxNLocator(5))

@@ -35,17 +35,18 @@ def scores_section(tasks: ByTask, planned_seeds: Collection[int] = ()) -> Sectio
     strips, means = {}, []
     for task, arms in tasks.items():
         first = next(iter(arms.values()))
-        strips[task] = figures.Strip(first.metric, {arm: measure.good for arm, measure in arms.items()})
+        strips[task] = figures.Strip(first.metric, {arm: measure.good for arm, measure in arms.items()}, first.majority)
         row = [Side.of(arms[arm]).mean if arm in arms else None for arm in names]
         means.append([task, first.metric, first.majority, *row])
     rows = [[task, arm, *seed_cells(Side.of(measure), seeds), _mean(measure.dev)] for task, arm, measure in measures]
     columns = ["task", "model", *(f"seed {seed}" for seed in seeds), "mean", "sd", "mean on dev"]
     majority = "Means over seeds. Majority is the score of always giving the training set's most frequent answer."
+    dots = "A dot is a seed, and a bar the mean. Grey lines join one seed. A dashed line is the majority's score."
     return Section(
         "Scores",
         [
             Table("Test scores", ["task", "metric", "majority", *names], means, majority),
-            figures.seed_strips("Every seed", strips, "A dot is a seed, and a bar the mean. Grey lines join one seed."),
+            figures.seed_strips("Every seed", strips, dots),
             Table("Scores by seed", columns, rows, "Choose between models on dev, and report test."),
         ],
     )
