@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -138,6 +139,7 @@ class Run:
     def _details(self, path: str) -> dict[str, Any]:
         return {
             "settings": dataclasses.asdict(self.settings),
+            "directory": str(Path.cwd()),  # which the settings' relative paths count from
             "blocks": self.job.train[0].order.blocks,
             "path": path,
             "versions": {name: version(name) for name in ("torch", "transformers", "deepspeed")},

@@ -8,13 +8,12 @@ from clinmlm.studies.report.blocks import Section, Table
 
 _LEAK = "The model remembers: its training notes can be told from the held-out ones. Treat it as patient data."
 _NO_SIGN = "These attacks did not tell training notes from held-out ones."
-_NO_PATIENTS = "The notes named no patient, so one patient's may be on both sides, which hides memory."
 _LIMIT = "An audit can reveal a leak, but cannot rule one out: a stronger attack, or a rare note, may fare otherwise."
 
 
 def run(argv: list[str]) -> None:
     settings = parse_settings(AuditSettings, argv, "audit")
-    record, text = _overlap(settings) if settings.data else _membership(settings)
+    record, text = _overlap(settings) if settings.labelled else _membership(settings)
     print(json.dumps({"version": FORMAT_VERSION, **record}, indent=1) if settings.json else text)
 
 
@@ -32,8 +31,7 @@ def _membership(settings: AuditSettings) -> tuple[dict[str, Any], str]:
     title = f"{record['training_notes']:,} training notes against {record['heldout_notes']:,} held-out ones"
     remembers = any(each["auc_interval"][0] > 0.5 for each in attacks.values())
     record["finding"] = f"{_LEAK if remembers else _NO_SIGN} {_LIMIT}"
-    caveats = [] if record["split_by_patient"] else [_NO_PATIENTS]
-    return record, Section("", [Table(title, columns, rows, note), record["finding"], *caveats]).as_text()
+    return record, Section("", [Table(title, columns, rows, note), record["finding"], *record["caveats"]]).as_text()
 
 
 def _overlap(settings: AuditSettings) -> tuple[dict[str, Any], str]:
@@ -41,7 +39,7 @@ def _overlap(settings: AuditSettings) -> tuple[dict[str, Any], str]:
 
     record = audit_overlap(settings)
     rows = [
-        ["documents looked for", record["documents"]],
+        ["documents looked for", f"{record['documents']:,} of {record['in_all_splits']:,} in all splits"],
         [f"in the training text, {MOSTLY:.0%} or more", record["mostly"]],
         [f"in part, from {PARTLY:.0%}", record["partly"]],
         [f"too short to tell, under {RUN_PIECES} pieces", record["too_short"]],

@@ -87,3 +87,6 @@ def _run_here(study: Study, jobs: list[Job], at_once: int | None) -> None:
         raise ClinmlmError(
             f"{log}: this job and {len(failed) - 1} more failed; mend the cause, and run the study again"
         )
+    if diverged := [job for job in jobs if job.has_diverged()]:
+        place = f"{diverged[0].output}: the loss was not finite in this fine-tuning and {len(diverged) - 1} more"
+        raise ClinmlmError(f"{place}; give the task a lower learning_rate and a new name")

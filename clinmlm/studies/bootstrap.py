@@ -41,20 +41,21 @@ def _ratio(top: np.ndarray, bottom: np.ndarray, if_empty: float) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(top.shape, if_empty), where=bottom > 0)
 
 
-def difference_interval(first: Sequence[Test], second: Sequence[Test]) -> tuple[float, float] | None:
+def difference_interval(first: Sequence[Test], second: Sequence[Test]) -> tuple[tuple[float, float] | None, int | None]:
     """95%, of the second's mean score less the first's. Every model meets the same draws, and seeds are not drawn.
 
-    None where prediction files are gone, the two name their notes differently, or a test set has one document.
+    Also gives the size of the smallest test set. Both are None where prediction files are gone, the two name their
+    notes differently, or a test set has one document.
     """
     if not all(test.predictions.is_file() for test in [*first, *second]):
-        return None
+        return None, None
     by_set = defaultdict(list)
     for sign, tests in ((-1, first), (1, second)):
         for test in tests:
             by_set[test.fingerprint].append((sign / len(tests), _checked_tallies(test)))
     sets = [{tallies.documents for _, tallies in terms} for terms in by_set.values()]
     if any(len(documents) > 1 or len(min(documents)) < 2 for documents in sets):
-        return None
+        return None, None
     numbers = [np.arange(len(min(documents))) for documents in sets]
 
     def difference(*draws: np.ndarray, axis: int) -> np.ndarray:
@@ -66,7 +67,8 @@ def difference_interval(first: Sequence[Test], second: Sequence[Test]) -> tuple[
 
     batch = max(1, _MOST_WEIGHTS // sum(map(len, numbers)))
     result = stats.bootstrap(numbers, difference, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=0)
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+    low, high = result.confidence_interval
+    return (float(low), float(high)), min(map(len, numbers))
 
 
 def _checked_tallies(test: Test) -> Tallies:

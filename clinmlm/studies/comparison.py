@@ -48,6 +48,7 @@ class Comparison:
     welch_p: float | None = None
     holm_p: float | None = None
     bootstrap_interval: Interval | None = None
+    documents: int | None = None  # patients or documents in the smallest test set that it draws from
 
     @property
     def verdict(self) -> str:
@@ -95,7 +96,7 @@ def shared_measures(
 
 def compare(pairs: Sequence[tuple[Measure, Measure]]) -> list[Comparison]:
     comparisons = [_compare_one(a, b) for a, b in pairs]
-    tested = [each.paired_p if each.pairs > 1 else each.welch_p for each in comparisons]
+    tested = [each.welch_p if each.paired_p is None else each.paired_p for each in comparisons]
     # A task that gave no test still counts in the family, which errs on the side of caution.
     for comparison, raw, adjusted in zip(
         comparisons, tested, holm([1 if p is None else p for p in tested]), strict=True
@@ -125,13 +126,14 @@ def _compare_one(a: Measure, b: Measure) -> Comparison:
         if None not in (result.a.sd, result.b.sd) and max(result.a.sd or 0, result.b.sd or 0) > _NO_SPREAD:
             welch = stats.ttest_ind(list(b.good.values()), list(a.good.values()), equal_var=False)
             result.welch_p = float(welch.pvalue)
-            result.interval = _interval(welch) if len(shared) < 2 else None
+            if (len(first), len(second)) == (len(a.good), len(b.good)):  # or it is another difference's interval
+                result.interval = _interval(welch)
         if len(shared) > 1 and np.ptp(second - first) > _NO_SPREAD:
             paired = stats.ttest_rel(second, first)
             result.paired_p, result.interval = float(paired.pvalue), _interval(paired)
     if a.task and b.task:
         tests = ([test for seed in seeds for test in side.tests[seed]] for side, seeds in ((a, seeds_a), (b, seeds_b)))
-        result.bootstrap_interval = difference_interval(*tests)
+        result.bootstrap_interval, result.documents = difference_interval(*tests)
     return result
 
 

@@ -12,6 +12,7 @@ from clinmlm.core.yaml_file import Entry, find_yaml, read_yaml, unknown_setting
 from clinmlm.finetuning.settings import FinetuneSettings
 from clinmlm.preprocessing.settings import PreprocessSettings
 from clinmlm.pretraining.settings import PretrainSettings
+from clinmlm.studies.layout import SEED_FOLDER
 
 DESIGNS = Path(__file__).with_name("designs")
 FORMAT_VERSION = 1
@@ -30,7 +31,7 @@ _OWN_FLAGS = {
 Flags = dict[str, list[str]]  # a setting's name, and its words on a command line
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Section:
     """A corpus, an arm or a task: its own settings over those that its stage shares."""
 
@@ -38,7 +39,7 @@ class Section:
     entry: Entry
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CorpusSection(Section):
     model: str
 
@@ -113,7 +114,7 @@ class _Paths:
 def _named(entry: Entry) -> dict[str, Entry]:
     entries = entry.mapping()
     for name, each in entries.items():
-        if not re.fullmatch(r"\w[\w.-]{0,63}", name) or re.fullmatch(r"seed\d+", name):
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name) or SEED_FOLDER.fullmatch(name):
             raise each.fault("this name becomes a folder's; use up to 64 letters, digits and . - _, and not seedN")
     return entries
 

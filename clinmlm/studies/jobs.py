@@ -5,29 +5,33 @@ import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from clinmlm.core.corpus import MANIFEST
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.files import read_json
 from clinmlm.core.settings import parse_known_settings
 from clinmlm.finetuning import settings as finetuning
 from clinmlm.finetuning.plan import RESULTS_FILE
 from clinmlm.preprocessing import settings as preprocessing
 from clinmlm.pretraining import settings as pretraining
 from clinmlm.pretraining.run_files import EXPORTS_FOLDER, FINAL_FOLDER, step_folder
+from clinmlm.studies.changes import earlier_settings, file_checksums
 from clinmlm.studies.design import Design, Flags, Section
-from clinmlm.studies.layout import STUDY_FILE, Arm, Study
+from clinmlm.studies.layout import Arm, Study
 
 BASE = "base"
 MOST_JOBS = 100_000
+MOST_EXPORTS = 100  # a run exports at every multiple of the checkpoints' common divisor
 _SETTINGS = {
     "preprocess": (preprocessing.PreprocessSettings, preprocessing.RECIPES),
     "pretrain": (pretraining.PretrainSettings, pretraining.RECIPES),
     "finetune": (finetuning.FinetuneSettings, finetuning.RECIPES),
 }
 # These say only how the work runs, so a finished job stands if they change.
-_FREE_FLAGS = (pretraining.FREE_SETTINGS | {"devices", "beam"}) - {"recipe", "mix", "export_every"}
+_FREE_FLAGS = (pretraining.FREE_SETTINGS | {"devices", "beam"}) - {"model", "recipe", "mix", "export_every"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ class Job:
     settings: Flags  # what decides its result, wherever the study lies
     arguments: list[str]
     needs: "Job | None"
-    products: int = 1  # a fine-tuning has a results file for each training set
+    products: int  # a fine-tuning has a results file for each training set
 
     @property
     def command(self) -> str:
@@ -46,8 +50,15 @@ class Job:
 
     def is_finished(self) -> bool:
         if self.stage == "finetune":
-            return len([*self.output.glob(RESULTS_FILE), *self.output.glob(f"*/*/{RESULTS_FILE}")]) == self.products
+            return len(self._results()) == self.products
         return (self.output / (MANIFEST if self.stage == "preprocess" else FINAL_FOLDER)).exists()
+
+    def has_diverged(self) -> bool:
+        """Such a fine-tuning is finished, since it would do the same again, but has no score."""
+        return any("failure" in run for path in self._results() for run in read_json(path)["runs"])
+
+    def _results(self) -> list[Path]:
+        return [*self.output.glob(RESULTS_FILE), *self.output.glob(f"*/*/{RESULTS_FILE}")]
 
 
 def plan(design: Design, folder: Path) -> tuple[Study, list[Job]]:
@@ -67,9 +78,7 @@ def plan(design: Design, folder: Path) -> tuple[Study, list[Job]]:
         settings={},
     )
     jobs = list(_jobs(design, study))
-    _refuse_changes(jobs, folder)
-    # Jobs that have left the file keep their record, since their folders stay.
-    earlier = Study.load(folder).settings if (folder / STUDY_FILE).exists() else {}
+    earlier = earlier_settings(jobs, folder)  # jobs that have left the file keep their record, as their folders stay
     return dataclasses.replace(study, settings=earlier | {job.name: job.settings for job in jobs}), jobs
 
 
@@ -95,42 +104,46 @@ def _arms(design: Design) -> list[Arm]:
 
 
 def _jobs(design: Design, study: Study) -> Iterator[Job]:
-    def job(stage: str, output: Path, flags: Flags, needs: Job | None, **own: object) -> Job:
+    checked: dict[Section, Any] = {
+        each: _checked("preprocess", each, tokenizer="x") for each in design.corpora.values()
+    }
+    checked |= {section: _check_arm(section, design.checkpoints) for section in design.arms.values()}
+    checked |= {section: _check_task(section) for section in design.tasks.values()}
+    checksums = {section: file_checksums(settings) for section, settings in checked.items()}
+
+    def job(stage: str, output: Path, section: Section, more: Flags, needs: Job | None, **places: object) -> Job:
+        """`more` decides the result, like the section's flags. `places` only say where in the study the job is."""
+        flags = section.flags | more
         words = [word for each in flags.values() for word in each]
-        words += [f"--{name}={value}" for name, value in {**own, "output": output}.items()]
-        settings = {name: each for name, each in flags.items() if name == "model" or name not in _FREE_FLAGS}
-        return Job(stage, output.relative_to(study.folder).as_posix(), output, settings, words, needs)
+        words += [f"--{name}={value}" for name, value in {**places, "output": output}.items()]
+        settings = {name: each for name, each in flags.items() if name not in _FREE_FLAGS} | checksums[section]
+        settings |= {"needs": [needs.name]} if needs else {}
+        products = len(checked[section].data) if stage == "finetune" else 1
+        return Job(stage, output.relative_to(study.folder).as_posix(), output, settings, words, needs, products)
 
-    training_sets = {name: _check_task(task) for name, task in design.tasks.items()}
-
-    def finetunings(results: Path, seed: int, model: str | Path, needs: Job | None) -> Iterator[Job]:
+    def finetunings(results: Path, seed: int, model: str | Path, run: Job | None) -> Iterator[Job]:
+        more, places = ({}, {"model": model}) if run else (_flag("model", model), {})
         for name, task in design.tasks.items():
-            flags, own = (task.flags, {"model": model}) if needs else (task.flags | _flag("model", model), {})
-            made = job("finetune", results / name / f"seed{seed}", flags, needs, seeds=seed, **own)
-            yield dataclasses.replace(made, products=training_sets[name])
+            yield job("finetune", results / name / f"seed{seed}", task, more, run, seeds=seed, **places)
 
     corpora, runs = {}, {}
     for name, corpus in design.corpora.items():
-        corpora[name] = job("preprocess", study.corpus(name), corpus.flags | _flag("tokenizer", corpus.model), None)
-        _checked("preprocess", corpus, tokenizer="x")
+        corpora[name] = job("preprocess", study.corpus(name), corpus, _flag("tokenizer", corpus.model), None)
         yield corpora[name]
-    for section in design.arms.values():
-        _check_arm(section, design.checkpoints)
     exports = _flag("export_every", math.gcd(*design.checkpoints)) if design.checkpoints else {}
-    for seed in design.seeds:
-        for arm in study.arms:
-            if arm.corpus is None:
-                yield from finetunings(study.results(arm.name), seed, arm.model, None)
-                continue
-            run, corpus_job = study.run(arm.name, seed), corpora[arm.corpus]
-            if run not in runs:
-                flags = design.arms[arm.name.removeprefix(f"{arm.corpus}-")].flags | exports | _flag("model", arm.model)
-                runs[run] = job("pretrain", run, flags, corpus_job, corpus=corpus_job.output, seed=seed)
-                yield runs[run]
-            yield from finetunings(study.results(arm.name), seed, run / FINAL_FOLDER, runs[run])
-            for step in design.checkpoints:
-                export = step_folder(run / EXPORTS_FOLDER, step)
-                yield from finetunings(study.results(arm.name, step), seed, export, runs[run])
+    for seed, arm in product(design.seeds, study.arms):
+        if arm.corpus is None:
+            yield from finetunings(study.results(arm.name), seed, arm.model, None)
+            continue
+        run, source = study.run(arm.name, seed), corpora[arm.corpus]
+        if run not in runs:
+            section, more = design.arms[arm.name.removeprefix(f"{arm.corpus}-")], exports | _flag("model", arm.model)
+            runs[run] = job("pretrain", run, section, more, source, corpus=source.output, seed=seed)
+            yield runs[run]
+        yield from finetunings(study.results(arm.name), seed, run / FINAL_FOLDER, runs[run])
+        for step in design.checkpoints:
+            export = step_folder(run / EXPORTS_FOLDER, step)
+            yield from finetunings(study.results(arm.name, step), seed, export, runs[run])
 
 
 def _flag(name: str, value: object) -> Flags:
@@ -151,30 +164,18 @@ def _checked(stage: str, section: Section, **own: str) -> Any:
     return settings
 
 
-def _check_arm(arm: Section, checkpoints: list[int]) -> None:
+def _check_arm(arm: Section, checkpoints: list[int]) -> Any:
     settings = _checked("pretrain", arm, corpus="x", model="x")
     steps = settings.steps or pretraining.DEFAULT_STEPS
     if checkpoints and (settings.epochs or checkpoints[-1] >= steps):
         raise arm.entry.fault(f"give `steps` above the last checkpoint, {checkpoints[-1]}; the end is always scored")
+    if checkpoints and (exports := steps // math.gcd(*checkpoints)) > max(MOST_EXPORTS, 2 * len(checkpoints)):
+        raise arm.entry.fault(f"these checkpoints take {exports:,} exports; make them multiples of a larger step")
+    return settings
 
 
-def _check_task(task: Section) -> int:
-    """Returns the number of its training sets."""
+def _check_task(task: Section) -> Any:
     settings = _checked("finetune", task, model="x")
     if missing := [path for path in (*settings.data, *settings.test_data) if not path.exists()]:
         raise task.entry.fault(f"{missing[0]}: no such file or folder; check the path")
-    return len(settings.data)
-
-
-def _refuse_changes(jobs: list[Job], folder: Path) -> None:
-    if not (folder / STUDY_FILE).exists():
-        if folder.is_dir() and any(job.output.exists() for job in jobs):
-            raise ClinmlmError(f"{folder}: holds work but no {STUDY_FILE}; give another --output")
-        return
-    earlier = Study.load(folder).settings
-    for job in jobs:
-        before = earlier.get(job.name, job.settings)
-        if before != job.settings and job.is_finished():
-            name = next(name for name in before | job.settings if before.get(name) != job.settings.get(name))
-            was, now = (" ".join(flags.get(name, [f"no --{name}"])) for flags in (before, job.settings))
-            raise ClinmlmError(f"{job.output}: was made with {was}, now {now}; change it back, or give a new name")
+    return settings

@@ -1,5 +1,6 @@
 """A study's folder, and study.json: what the study holds, for the report and for the next start."""
 
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from clinmlm.core.files import read_versioned, write_json
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
 REPORT_FILE = "report.html"
+SEED_FOLDER = re.compile(r"seed\d+")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Study:
             del record["version"]
             return cls(folder=folder, **{**record, "arms": [Arm(**arm) for arm in record["arms"]]})
         except (KeyError, TypeError):
-            raise ClinmlmError(f"{folder / STUDY_FILE}: is damaged; delete it and run `clinmlm study` again") from None
+            raise ClinmlmError(f"{folder / STUDY_FILE}: is damaged; restore it, or start a new study") from None
 
     def save(self) -> None:
         record = {name: value for name, value in asdict(self).items() if name != "folder"}

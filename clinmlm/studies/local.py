@@ -67,9 +67,11 @@ def run_jobs(study: Study, jobs: list[Job], slots: list[Slot]) -> list[Job]:
             for job in [job for job, (process, _, _) in running.items() if process.poll() is not None]:
                 _, slot, started = running.pop(job)
                 free.append(slot)
-                if job.is_finished():  # also a fine-tuning that diverged, whose results say so
+                if job.is_finished():
                     unfinished.remove(job)
-                    outcome = f"finished in {time.monotonic() - started:,.0f} s"
+                    outcome = (
+                        f"{'DIVERGED' if job.has_diverged() else 'finished'} in {time.monotonic() - started:,.0f} s"
+                    )
                 else:
                     failed.append(job)
                     outcome = f"FAILED: {_cause(study.log(job.name))}"

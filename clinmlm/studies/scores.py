@@ -13,6 +13,7 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.files import read_versioned
 from clinmlm.core.tables import read_table
 from clinmlm.finetuning.plan import FORMAT_VERSION, RESULTS_FILE
+from clinmlm.studies.layout import SEED_FOLDER
 
 _NO_SCORE = ("", "nan", "na", "n/a", "null", "none", "failed")
 
@@ -72,6 +73,8 @@ def read_scores(path: Path) -> dict[str, Measure]:
 
 def read_results(folder: Path, *name: str) -> dict[str, Measure]:
     """`name` goes before each place."""
+    if len(models := model_folders(folder)) == 1:
+        folder = models[0]  # its name is the model's, which would match no other's
     groups = defaultdict(list)
     for path in sorted(folder.rglob(RESULTS_FILE)):
         results = read_versioned(path, FORMAT_VERSION)
@@ -88,10 +91,16 @@ def read_results(folder: Path, *name: str) -> dict[str, Measure]:
     return measures
 
 
+def model_folders(folder: Path) -> list[Path]:
+    """Those of a fine-tuning with several models or training sets, whose results lie in MODEL/DATA."""
+    paths = (path.parent for path in folder.glob(f"*/*/{RESULTS_FILE}"))
+    return sorted({path.parent for path in paths if not SEED_FOLDER.fullmatch(path.name)})
+
+
 def _place(parts: tuple[str, ...], results: dict[str, Any]) -> str:
     """A study keeps a task's seeds in folders below it, and cross-domain negation its training sets."""
     for depth, part in enumerate(parts):
-        if re.fullmatch(r"seed\d+", part):
+        if SEED_FOLDER.fullmatch(part):
             return "/".join(parts[:depth])
     return "/".join(parts if results.get("headline") == [results.get("data")] else parts[:-1])
 

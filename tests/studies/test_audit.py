@@ -93,6 +93,14 @@ def test_test_documents_are_found_in_a_corpus(inputs, printed, tmp_path):
     assert found["found"] == pytest.approx({"copied": 1, "quoted": 0.25}, abs=0.011)
     assert "copied" not in printed("audit", **flags) + printed("audit", json=True, **flags)
     assert json.loads(printed("audit", json=True, split="all", **flags))["mostly"] == 3
+    unsplit = ({"text": note, "label": "a"} for note in notes)
+    (tmp_path / "other.jsonl").write_text("\n".join(map(json.dumps, unsplit)))
+    assert "6 of 6" in printed("audit", corpus=corpus, task="classification", test_data=tmp_path / "other.jsonl")
+
+
+def test_a_short_run_is_audited_with_a_caveat(study, printed):
+    caveats = json.loads(printed("audit", run=study / "runs/notes-entity/seed1", rounds=1, json=True))["caveats"]
+    assert [caveat[:16] for caveat in caveats] == ["The run saw only", "Intervals treat "]
 
 
 def test_what_cannot_be_audited_is_refused(inputs, refused, tmp_path):

@@ -64,6 +64,16 @@ def test_a_failed_or_missing_seed_is_shown_and_not_paired(files, compared, print
     assert ["seed", "3", "0.6280", "failed"] in lines and ["seed", "42", "0.6410", "not", "run"] in lines
 
 
+def test_the_same_gain_in_every_seed_gets_welchs_test(files, compared):
+    result = compared(*files(RANDOM, np.add(RANDOM, 0.1)))
+    assert result["paired_p"] is None and result["holm_p"] == result["welch_p"] and result["verdict"] == "higher"
+
+
+def test_one_models_output_with_several_training_sets_compares(study, compared):
+    result = compared(*(study / "results" / arm / "negation/seed1" for arm in ("base", "notes-entity")))
+    assert [task["name"] for task in result["tasks"]] == ["negation", "negation on third"] and result["documents"] > 1
+
+
 def test_seeds_that_do_not_pair_get_welchs_test(files, compared):
     result = compared(*files(RANDOM, dict(enumerate(ENTITY, 100))))
     assert result["paired_p"] is None and result["holm_p"] == result["welch_p"] == pytest.approx(0.09, abs=0.005)
@@ -75,7 +85,6 @@ def test_seeds_that_do_not_pair_get_welchs_test(files, compared):
     [
         ([0.5], [0.6], "too few seeds"),
         ([0.828] * 5, [0.828] * 5, "no spread"),
-        ([0.1, 0.2], [0.2, 0.3], "no spread"),
         ([0.5], ["NA"], "no score"),
     ],
 )
@@ -200,7 +209,7 @@ def test_the_bootstrap_draws_whole_patients(tmp_path):
             ]
             write_predictions(path := tmp_path / f"{per_patient}-{right}", "pubmedqa", notes)
             sides.append([Scored("", "", right / 400, 0, "same", {}, path)])
-        return np.ptp(difference_interval(*sides))
+        return np.ptp(difference_interval(*sides)[0])
 
     for per_patient in (1, 10):
         assert width(per_patient) == pytest.approx(2 * 1.96 * (0.25 * 0.75 * per_patient / 400) ** 0.5, rel=0.12)

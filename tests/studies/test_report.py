@@ -146,3 +146,22 @@ def test_what_is_no_report_is_refused(study, refused, tmp_path):
     (run / "metrics.jsonl").write_text('{"step": 1}\n[]\n')
     assert "metrics.jsonl, line 2" in refused("report", run, output=tmp_path / "r.html")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_studys_arms_and_unlike_tasks_share_a_page(study, tmp_path):
+    clinmlm("report", study / "results/base", study / "results/notes-entity", output=tmp_path / "r.html")
+    assert len(table(tmp_path / "r.html", "notes-entity-less-base")) == 3
+    folders = (study / "results/base" / task / "seed1" for task in ("verbs", "negation"))
+    clinmlm("report", *folders, output=tmp_path / "r.html")
+    titles = ["classification on verbs.csv", "negation on first and second", "negation on third"]
+    assert [row["task"] for row in table(tmp_path / "r.html", "test-scores")] == titles
+
+
+def test_losses_that_do_not_compare_are_called_so(study, tmp_path):
+    runs = [shutil.copytree(study / "runs/notes-entity/seed1", tmp_path / name) for name in "ab"]
+    clinmlm("report", *runs, output=tmp_path / "r.html")
+    assert "those losses compare" in (tmp_path / "r.html").read_text()
+    record = runs[1] / "run.json"
+    record.write_text(record.read_text().replace('"--markers": "on"', '"--markers": "off"'))
+    clinmlm("report", *runs, output=tmp_path / "r.html")
+    assert "do not compare between arms that differ in --markers" in (tmp_path / "r.html").read_text()

@@ -94,6 +94,7 @@ def test_table_3_is_the_papers(tmp_path):
         ("${data}/model", "${dta}/model", "line 3: ${dta} is not under `paths`"),
         ("  data:\n", "  data:\n  more:\n", "add --paths more=PATH"),
         ("paths:", "checkpoints: [4]\npaths:", "give `steps` above the last checkpoint"),
+        ("pretrain: {steps: 4", "checkpoints: [1, 500]\npretrain: {steps: 999", "take 999 exports"),
         ("paths:", "version: 2\npaths:", "upgrade it"),
         ("paths:", "other_models: {base: x}\npaths:", "two arms would be called base"),
         ("paths:", f"checkpoints: {list(range(1, 30000))}\npaths:", "makes over 100,000 jobs"),
@@ -110,6 +111,33 @@ def test_a_fault_gets_one_line_before_any_work(design, refused, tmp_path, old, n
 def test_a_file_saved_on_windows_plans_the_same(design, printed, encoding):
     clean = printed("study", *design(), dry_run=True)
     assert printed("study", *design(DESIGN.replace("\n", " \r\n").encode(encoding)), dry_run=True) == clean
+
+
+def test_stale_work_is_refused(study, design, refused, tmp_path):
+    shutil.copytree(study, tmp_path / "out")
+    same = DESIGN + MORE_TASKS + "checkpoints: [2]\n"
+    line = refused("study", *design(same + "pretrain_once: true"), dry_run=True)
+    assert "was made with runs/notes-random/seed2, now runs/notes-random/seed1" in line
+    shutil.rmtree(tmp_path / "out/runs/notes-entity/seed2")
+    assert "was made from runs/notes-entity/seed2, which is gone" in refused("study", *design(same), dry_run=True)
+
+
+@pytest.mark.parametrize("changed", ["recipe.yaml", "verbs.csv"])
+def test_a_changed_file_is_refused_and_a_diverged_seed_is_a_failure(inputs, design, refused, tmp_path, changed):
+    (tmp_path / "recipe.yaml").write_text("learning_rate: 1e30\nepochs: 1\n")
+    shutil.copy(inputs / "verbs.csv", tmp_path)
+    task = {"task": "classification", "data": str(tmp_path / "verbs.csv"), "recipe": str(tmp_path / "recipe.yaml")}
+    file = {"model": "${data}/model", "other_models": {"b": "${data}/model"}, "seeds": [1], "tasks": {"t": task}}
+    arguments = design(json.dumps(file | {"paths": {"data": ""}}))
+    made, jobs = plan(read_design(str(arguments[0]), arguments[-1:]), tmp_path / "out")
+    made.folder.mkdir()
+    made.save()
+    for job in jobs:
+        assert "not finite" in refused(job.stage, *job.arguments)
+    assert "not finite in this fine-tuning and 1 more" in refused("study", *arguments)
+    assert "base on t has 0" in (tmp_path / "out/report.html").read_text()
+    (tmp_path / changed).write_text((tmp_path / changed).read_text() + "\n")
+    assert "files of checksum" in refused("study", *arguments)
 
 
 def test_a_finished_study_may_grow_but_not_change(study, design, printed, refused, tmp_path):

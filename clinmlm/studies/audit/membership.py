@@ -20,12 +20,11 @@ from clinmlm.pretraining.data.rules import Rules, make_rules
 from clinmlm.pretraining.model.loading import StartingModel, load_starting_model
 from clinmlm.pretraining.model.paths import candidate_paths, first_sound_path, make_encoder
 from clinmlm.pretraining.model.tensors import to_tensors
-from clinmlm.pretraining.run_files import read_record
+from clinmlm.pretraining.run_files import read_metrics
 from clinmlm.pretraining.settings import PretrainSettings
-from clinmlm.studies.audit.settings import AuditSettings
+from clinmlm.studies.audit.settings import LEAST_NOTES, AuditSettings
 
 FALSE_POSITIVE_RATE = 0.01
-LEAST_NOTES = 10
 PASS_TOKENS = 4096
 _TRAINED_SHAPE = ("markers", "class_words", "packing", "block_size", "replace_vocabulary", "seed")
 
@@ -39,9 +38,8 @@ def audit_membership(settings: AuditSettings) -> dict[str, Any]:
             f"{corpus.folder}: gives {fewest} notes on one side, and the audit needs {LEAST_NOTES};"
             " preprocess with a larger --heldout_fraction before you pretrain"
         )
-    if settings.run and read_record(settings.run)["fixed"].get("--corpus checksum") != corpus.fingerprint[:16]:
-        warn(f"{corpus.folder}: is not the corpus that {settings.run} trained on")
-    shape = {name: settings.trained[name] for name in _TRAINED_SHAPE if name in settings.trained}
+    trained = settings.record.get("settings", {})
+    shape = {name: trained[name] for name in _TRAINED_SHAPE if name in trained}
     shape |= {name: value for name in ("markers", "block_size") if (value := getattr(settings, name))}
     pretraining = PretrainSettings(settings.corpus, settings.model, "", masking="random", **shape)
     rules = make_rules(pretraining, corpus, load_tokenizer(corpus.tokenizer_folder))  # so both meet the same masks
@@ -55,10 +53,26 @@ def audit_membership(settings: AuditSettings) -> dict[str, Any]:
     return {
         "training_notes": int((is_member & scored).sum()),
         "heldout_notes": int((~is_member & scored).sum()),
-        "split_by_patient": bool(corpus.counts.get("notes_with_patient")),
         **separation(is_member[scored], (base - own)[scored]),
         "loss_alone": separation(is_member[scored], -own[scored]),
+        "caveats": list(_caveats(corpus, settings)),
     }
+
+
+def _caveats(corpus: Corpus, settings: AuditSettings) -> Iterator[str]:
+    if settings.run:
+        fixed, checksum = settings.record["fixed"], corpus.fingerprint[:16]
+        passes = max((line.get("epochs", 0) for line in read_metrics(settings.run)), default=0)
+        if fixed.get("--corpus checksum") == checksum and passes < 1:
+            yield f"The run saw only {passes:.0%} of its training text, which hides memory of the rest."
+        if checksum not in f"{fixed.get('--corpus checksum')} {fixed.get('--mix')}":
+            yield "The run did not train on this corpus."
+    if corpus.counts.get("notes_with_patient"):
+        yield "Intervals treat notes as independent, and are too narrow if few patients have many notes."
+    else:
+        yield "The notes named no patient, so one patient's may be on both sides, which hides memory."
+    if corpus.manifest.get("settings", {}).get("max_copies"):
+        yield "--max_copies thinned the held-out notes more, so the sides differ even to a model that saw neither."
 
 
 def sample_notes(corpus: Corpus, split: str, settings: AuditSettings) -> list[Page]:

@@ -9,7 +9,7 @@ from clinmlm.core.corpus import Corpus
 from clinmlm.core.pretrained import load_tokenizer
 from clinmlm.finetuning.encoding import Encoder
 from clinmlm.finetuning.readers import read_corpus
-from clinmlm.finetuning.splits import make_splits
+from clinmlm.finetuning.splits import given_test, make_splits
 from clinmlm.preprocessing.notes import with_plain_lines
 from clinmlm.studies.audit.settings import AuditSettings
 
@@ -20,10 +20,13 @@ _FILTER_BITS = 26
 
 
 def audit_overlap(settings: AuditSettings) -> dict[str, Any]:
-    assert settings.corpus and settings.task and settings.data
-    corpus, notes = Corpus(settings.corpus), read_corpus(settings.task, settings.data, settings)
-    if settings.split == "test":
-        notes = make_splits(notes, str(settings.data), None, settings.split_seed)[0].test
+    assert settings.corpus and settings.task and settings.labelled
+    corpus = Corpus(settings.corpus)
+    notes = whole = read_corpus(settings.task, settings.labelled, settings)
+    if settings.split == "test" and settings.test_data:
+        notes = given_test(whole)
+    elif settings.split == "test":
+        notes = make_splits(whole, str(settings.data), None, settings.split_seed)[0].test
     pieces = Encoder(load_tokenizer(corpus.tokenizer_folder), 0).pieces([with_plain_lines(n.text) for n in notes])
     runs = [run_hashes(np.array(ids)) for ids in pieces]
     sought = np.unique(np.concatenate(runs))
@@ -35,7 +38,7 @@ def audit_overlap(settings: AuditSettings) -> dict[str, Any]:
     }
     found = {name: share for name, share in shares.items() if share >= PARTLY}
     mostly = sum(share >= MOSTLY for share in found.values())
-    record = {"documents": len(notes), "mostly": mostly, "partly": len(found) - mostly}
+    record = {"documents": len(notes), "in_all_splits": len(whole), "mostly": mostly, "partly": len(found) - mostly}
     return record | {"too_short": len(notes) - len(shares)} | ({"found": found} if settings.show_ids else {})
 
 

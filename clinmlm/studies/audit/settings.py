@@ -11,6 +11,7 @@ from clinmlm.finetuning.settings import TASK_DEFAULTS, ReadingSettings
 from clinmlm.pretraining.run_files import FINAL_FOLDER, read_record
 
 FORMAT_VERSION = 1
+LEAST_NOTES = 10
 
 
 @dataclass(kw_only=True)
@@ -41,7 +42,9 @@ class AuditSettings(ReadingSettings):
     task: str | None = simple_parsing.choice(*TASK_DEFAULTS, default=None)
     """The task whose test documents to look for."""
     data: Path | None = None
-    """Its labelled corpus."""
+    """Its labelled corpus, as `finetune --data` takes it."""
+    test_data: Path | None = None
+    """Or one as `finetune --test_data` takes it: all of it, unless it gives a split."""
     split: Literal["test", "all"] = "test"
     """Look for the documents that `finetune` would test on, or, as for --folds, for all."""
     split_seed: int = 0
@@ -53,14 +56,26 @@ class AuditSettings(ReadingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, least in {"notes": 2, "note_pieces": 1, "rounds": 1, "seed": 0}.items():
+        for name, least in {"notes": LEAST_NOTES, "note_pieces": 1, "rounds": 1, "seed": 0}.items():
             if not least <= getattr(self, name) <= 1_000_000:
                 raise ClinmlmError(f"--{name} is {getattr(self, name)}; give a whole number from {least} to 1000000")
-        self.trained = read_record(self.run)["settings"] if self.run else {}
-        self.corpus, self.base = self.corpus or self.trained.get("corpus"), self.base or self.trained.get("model")
+        if self.data and self.test_data:
+            raise ClinmlmError("--data and --test_data are both given; audit one at a time")
+        self.record = read_record(self.run) if self.run else {}
+        self.corpus, self.base = self.corpus or self._from_run("corpus"), self.base or self._from_run("model")
         if self.run and not self.model:
             self.model = str(self.run / FINAL_FOLDER)
-        needed = ("corpus", "task", "data") if self.task or self.data else ("corpus", "model", "base")
-        if missing := [f"--{name}" for name in needed if not getattr(self, name)]:
-            fix = "add it" if self.task or self.data else "give --run, or --corpus with --model and --base"
+        needed = ("corpus", "task", "labelled") if self.task or self.labelled else ("corpus", "model", "base")
+        if missing := [f"--{name}".replace("labelled", "data") for name in needed if not getattr(self, name)]:
+            fix = "add it" if "task" in needed else "give --run, or --corpus with --model and --base"
             raise ClinmlmError(f"the audit needs {' and '.join(missing)}; {fix}")
+
+    @property
+    def labelled(self) -> Path | None:
+        return self.data or self.test_data
+
+    def _from_run(self, name: str) -> str | None:
+        if (given := self.record.get("settings", {}).get(name)) is None:
+            return None
+        path = Path(self.record.get("directory", ""), given)
+        return str(path) if path.exists() else given  # a model's name, or a folder that has moved with the run

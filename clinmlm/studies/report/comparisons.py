@@ -8,23 +8,24 @@ from clinmlm.studies.report.blocks import Table
 
 FAILED, NOT_RUN = "failed", "not run"
 METHOD = (
-    "Intervals are 95%. The one over seeds is the paired t-test's, or Welch's where under two seeds pair. The one over"
-    f" documents is a bootstrap of {RESAMPLES:,} draws of test patients or documents, with the seeds held. Holm's p"
+    "Intervals are 95%. The one over seeds is the paired t-test's, or Welch's where that gives none. The bootstrap"
+    f" draws test patients or documents {RESAMPLES:,} times, with the seeds held, and is rough with few. Holm's p"
     f" corrects that t-test for the tasks of one table, and a verdict needs it below {ALPHA}. 'On these documents only'"
     " means that the bootstrap's interval holds 0. 'No difference shown' is no proof that there is none."
 )
 
 
 def comparison_table(comparisons: Sequence[Comparison], a: str, b: str) -> Table:
-    columns = ["task", "pairs", "difference", "seeds: low", "seeds: high", "paired p", "Welch p", "Holm p"]
+    columns = ["task", "pairs", "difference", "seeds: low", "seeds: high", "paired p", "Welch p", "Holm p", "documents"]
     rows = [
         [
             *(each.name, each.pairs, each.difference, *(each.interval or (None, None))),
-            *(each.paired_p, each.welch_p, each.holm_p, *(each.bootstrap_interval or (None, None)), each.verdict),
+            *(each.paired_p, each.welch_p, each.holm_p, each.documents),
+            *(*(each.bootstrap_interval or (None, None)), each.verdict),
         ]
         for each in comparisons
     ]
-    return Table(f"{b} less {a}", [*columns, "documents: low", "documents: high", "verdict"], rows)
+    return Table(f"{b} less {a}", [*columns, "bootstrap: low", "bootstrap: high", "verdict"], rows)
 
 
 def seed_cells(side: Side, seeds: Sequence[int]) -> list[object]:

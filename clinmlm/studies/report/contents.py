@@ -7,7 +7,7 @@ from typing import Any
 
 from clinmlm.core.corpus import MANIFEST, Corpus
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.finetuning.plan import RESULTS_FILE, short_names
+from clinmlm.finetuning.plan import short_names
 from clinmlm.pretraining.run_files import RECORD_FILE, read_record
 from clinmlm.studies.comparison import compare, shared_measures
 from clinmlm.studies.layout import STUDY_FILE, Study
@@ -16,7 +16,7 @@ from clinmlm.studies.report.blocks import Section
 from clinmlm.studies.report.comparisons import METHOD, comparison_table
 from clinmlm.studies.report.corpora import corpus_section
 from clinmlm.studies.report.runs import runs_section
-from clinmlm.studies.scores import read_results
+from clinmlm.studies.scores import model_folders, read_results
 
 
 def report_on(folders: Sequence[Path], examples: int = 0) -> tuple[str, list[Section]]:
@@ -25,24 +25,36 @@ def report_on(folders: Sequence[Path], examples: int = 0) -> tuple[str, list[Sec
         study = Study.load(folders[0])
         return f"Study {study.name}", list(_study_sections(study, examples))
     names = dict(zip(short_names([folder.resolve() for folder in folders]), folders, strict=True))
-    corpora, runs, arms = [], {}, {}
+    corpora, runs = [], {}
+    arms: dict[str, results.Scores] = {}
     for name, folder in names.items():
         if (folder / MANIFEST).is_file():
             corpora.append(corpus_section(name, Corpus(folder), examples))
         elif (folder / RECORD_FILE).is_file():
             runs[name] = [folder]
-        elif (folder / RESULTS_FILE).is_file():
-            arms[name] = read_results(folder)
-        elif models := sorted({path.parents[1] for path in folder.glob(f"*/*/{RESULTS_FILE}")}):
-            arms |= {f"{name}/{each.name}" if len(names) > 1 else each.name: read_results(each) for each in models}
+        elif len(models := model_folders(folder)) > 1:
+            arms |= {f"{name}/{each.name}" if len(names) > 1 else each.name: _by_title(each) for each in models}
+        elif not (folder / STUDY_FILE).exists() and (scores := _by_title(folder)):
+            arms[name] = scores
         else:
             raise ClinmlmError(f"{folder}: is no corpus, run or results folder; give one of those, or one study alone")
     sections = [*_score_sections(arms), *([runs_section(runs)] if runs else []), *corpora]
     return f"Report on {', '.join(names)}", sections
 
 
+def _by_title(folder: Path) -> results.Scores:
+    """A task is titled with its test sets too, so that only like results stand together."""
+    titled = {}
+    for measure in read_results(folder).values():
+        targets = sorted({test.target for tests in measure.tests.values() for test in tests})
+        if measure.is_headline and measure.name == measure.task and targets:
+            measure.name += f" on {' and '.join(targets)}"
+        titled[measure.name] = measure
+    return titled
+
+
 def _score_sections(arms: dict[str, Any]) -> Iterator[Section]:
-    """Every model against the first."""
+    """Every model against the first, on the tasks that both have."""
     if tasks := results.by_task(arms):
         yield results.scores_section(tasks)
         first, *others = arms

@@ -34,13 +34,17 @@ def scores_section(tasks: ByTask, planned_seeds: Collection[int] = ()) -> Sectio
     names = list(dict.fromkeys(arm for _, arm, _ in measures))
     strips, means = {}, []
     for task, arms in tasks.items():
-        first = next(iter(arms.values()))
+        first = max(arms.values(), key=lambda measure: bool(measure.good))
         strips[task] = figures.Strip(first.metric, {arm: measure.good for arm, measure in arms.items()}, first.majority)
         row = [Side.of(arms[arm]).mean if arm in arms else None for arm in names]
         means.append([task, first.metric, first.majority, *row])
     rows = [[task, arm, *seed_cells(Side.of(measure), seeds), _mean(measure.dev)] for task, arm, measure in measures]
     columns = ["task", "model", *(f"seed {seed}" for seed in seeds), "mean", "sd", "mean on dev"]
     majority = "Means over seeds. Majority is the score of always giving the training set's most frequent answer."
+    if short := [
+        f"{arm} on {task} has {len(each.good)}" for task, arm, each in measures if len(each.good) < len(seeds)
+    ]:
+        majority += f" Not all are over {len(seeds)} seeds: {'; '.join(short[:8])}{'; and more' * (len(short) > 8)}."
     dots = "A dot is a seed, and a bar the mean. Grey lines join one seed. A dashed line is the majority's score."
     return Section(
         "Scores",

@@ -14,6 +14,7 @@ from clinmlm.studies.report.blocks import Section, Table
 MOST_POINTS = 200
 _TRAINING, _BY_CORPUS = "training loss", "heldout_loss_by_corpus"
 _HELDOUT = {"heldout_entity_loss": "held-out loss in entities", "heldout_other_loss": "held-out loss outside entities"}
+_SHAPE_HELDOUT = ("--corpus checksum", "--markers", "--class_words", "--packing", "--block_size", "--eval_blocks")
 
 Lines = list[dict[str, Any]]
 
@@ -27,10 +28,8 @@ def runs_section(arms: Mapping[str, Sequence[Path]]) -> Section:
             panels[quantity][arm][step].append(value)
     section = Section("Pretraining")
     if panels:
-        note = (
-            "Lines are means over seeds, and bands run from the least to the most. Held-out masks are the same in every"
-            " arm of a corpus, so those losses compare. Training losses do not: each arm has its own masks."
-        )
+        note = "Lines are means over seeds, and bands run from the least to the most. "
+        note += _comparable([read_record(runs[0])["fixed"] for runs in arms.values()])
         section.blocks.append(figures.curves("Loss", panels, note))
     if heldout := list(_heldout_rows(panels)):
         columns = ["arm", "loss", "at step 0", "step", "seeds", "mean", "sd"]
@@ -40,6 +39,14 @@ def runs_section(arms: Mapping[str, Sequence[Path]]) -> Section:
     columns = ["arm", "seed", "masking", "step", "finished", "tokens", "passes", "mask rate", "skipped updates"]
     section.blocks += [Table("Runs", columns, rows), _settings_table({arm: runs[0] for arm, runs in arms.items()})]
     return section
+
+
+def _comparable(arms: Sequence[Mapping[str, Any]]) -> str:
+    if differing := [name for name in _SHAPE_HELDOUT if len({arm.get(name) for arm in arms}) > 1]:
+        return f"Losses do not compare between arms that differ in {', '.join(differing)}."
+    return "Held-out masks are the same in every arm, so those losses compare. Training losses do not." * (
+        len(arms) > 1
+    )
 
 
 def _points(lines: Lines) -> Iterator[tuple[str, int, float]]:
