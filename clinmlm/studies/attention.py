@@ -26,10 +26,8 @@ def attention_section(models: Mapping[str, str], text: str, layer: int, head: in
         for name, grid in grids.items()
         for place, (piece, weight) in enumerate(zip(grid.columns, grid.values[0], strict=True))
     ]
-    title, note = (
-        f"Layer {layer}, head {head}",
-        "Each row adds up to 1. A classifier reads the first row, or a marker's.",
-    )
+    title = f"The last layer, head {head}" if layer == -1 else f"Layer {layer}, head {head}"
+    note = "Each row adds up to 1. A classifier reads the first row, or a marker's."
     figure = figures.heatmaps(title, grids, "attends to", "piece", written=False, note=note)
     return Section("Attention", [figure, Table("From the first token", ["model", "place", "piece", "weight"], rows)])
 

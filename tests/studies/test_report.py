@@ -59,7 +59,7 @@ def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(page, browser,
     browser.get(shutil.copy(page, tmp_path / "alone.html").as_uri())
     ask = browser.execute_script
     assert ask("return [...document.querySelectorAll('h2')].map(h => h.textContent)") == [
-        *("Scores", "Comparisons", "Checkpoints", "Pretraining", "Classes and domains", "Corpus notes")
+        *("Scores", "Comparisons", "Checkpoints", "Pretraining", "Classes and domains", "Corpus: notes")
     ]
     assert ask("return [...document.images].map(image => image.naturalWidth > 100)") == [True] * 5
     assert MARKUP in ask("return [...document.querySelectorAll('td')].map(cell => cell.textContent)")

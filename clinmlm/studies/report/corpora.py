@@ -39,7 +39,7 @@ def _counts(name: str, counts: dict[str, Any]) -> Section:
     if by_type := sorted(counts["entities_by_type"].items(), key=lambda item: -item[1]):
         rows = [[kind, count, count / counts["entities"]] for kind, count in by_type]
         blocks.append(Table("Entities by type", ["type", "entities", "share"], rows))
-    return Section(f"Corpus {name}", blocks)
+    return Section(f"Corpus: {name}", blocks)
 
 
 def _stages(first: str, left: int, counts: dict[str, Any], unit: str) -> dict[str, int]:
