@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from decimal import Decimal
 
 
 def say(message: str) -> None:
@@ -21,7 +22,7 @@ def shown(value: object) -> str:
     """A table's cell. None is a figure that does not exist."""
     if isinstance(value, float):
         return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
-    return "-" if value is None else f"{value:,}" if type(value) is int else printable(value)
+    return "-" if value is None else f"{value:,}" if type(value) in (int, Decimal) else printable(value)
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:

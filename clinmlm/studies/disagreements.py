@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.finetuning.notes import Item
@@ -35,8 +36,9 @@ def _pair(test: Test) -> tuple[str, str]:
     return test.fingerprint, test.source
 
 
-def _per_seed(count: int, seeds: int) -> float:
-    return count // seeds if count % seeds == 0 else round(count / seeds, 1)
+def _per_seed(count: int, seeds: int) -> int | Decimal:
+    """A float would be shown to four places, like a score."""
+    return count // seeds if count % seeds == 0 else round(Decimal(count) / seeds, 1)
 
 
 def _outcomes(first: Test, second: Test) -> Iterator[tuple[Item, list[str]]]:

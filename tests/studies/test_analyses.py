@@ -7,6 +7,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer, BertTokenizer
 
+from clinmlm.core.terminal import shown
 from clinmlm.finetuning.notes import Item, ScoredNote
 from clinmlm.finetuning.predictions import write_predictions
 from clinmlm.studies.attention import attention
@@ -74,6 +75,9 @@ def test_errors_by_class_and_distance(tmp_path):
         ["3 or more", 1, 0, 0],
         ["all", 4, 2, 2],
     ]
+    sides[0].tests[2] = sides[1].tests[2] = sides[1].tests[1]
+    by_class, _ = disagreement_tables(*sides)
+    assert list(map(shown, by_class.rows[0][:4])) == ["BEFORE", "2", "1.5", "1"]
 
 
 def test_attention_is_the_models_own(inputs, refused):

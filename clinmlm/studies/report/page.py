@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Sequence
 from importlib.metadata import version
+from numbers import Number
 from pathlib import Path
 
 import jinja2
@@ -54,4 +55,4 @@ def _address(block: Table | Figure) -> str:
 
 
 def _number_columns(table: Table) -> list[bool]:
-    return [any(isinstance(row[index], int | float) for row in table.rows) for index in range(len(table.columns))]
+    return [any(isinstance(row[index], Number) for row in table.rows) for index in range(len(table.columns))]
