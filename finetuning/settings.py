@@ -99,7 +99,7 @@ class FinetuneSettings(ReadingSettings):
     precision: str = choice("fastest", "auto", "fp32", "bf16", "fp16", default="fastest")
     """Of the arithmetic. auto: bf16 or fp16 on a GPU, fp32 on a CPU. fastest takes a CPU's bf16 too, where it pays."""
     unpadded: bool = added_setting(False, before=False)
-    """BERT, RoBERTa, ModernBERT: run the encoder with no padding. Dropout then draws as another seed would."""
+    """BERT, DistilBERT, RoBERTa, ModernBERT: run the encoder with no padding. Dropout then draws otherwise."""
     keep_case: bool | None = added_setting(None, before=False)
     """Whether a vocabulary with capitals, such as BioBERT's, gets them. Unset: yes, unless its files say no."""
     part: int = bounded(0, ge=0)

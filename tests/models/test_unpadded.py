@@ -28,6 +28,8 @@ def classifier_of(folder, task):
         ("ner", "bert"),
         ("multilabel", "bert"),
         ("classification", "roberta"),
+        ("ner", "distilbert"),
+        ("classification", "distilbert"),
         ("ner", "modernbert"),
         ("classification", "modernbert"),
     ],
@@ -63,9 +65,9 @@ def test_a_task_is_learned_unpadded(tmp_path, task, family):
 
 
 def test_a_family_with_no_unpadded_encoder_is_refused(tmp_path, refused):
-    model, data = save_encoder(tmp_path / "model", "distilbert"), CORPORA["ner"][0](tmp_path / "data")
+    model, data = save_encoder(tmp_path / "model", "deberta-v2"), CORPORA["ner"][0](tmp_path / "data")
     message = refused("finetune", task="ner", data=data, model=model, output=tmp_path / "out", unpadded=True)
-    assert "distilbert model has no unpadded encoder; leave out --unpadded" in message
+    assert "deberta-v2 model has no unpadded encoder; leave out --unpadded" in message
 
 
 def test_predict_runs_unpadded_on_a_cpu_and_answers_as_the_test_did(finetuned, predict, monkeypatch):

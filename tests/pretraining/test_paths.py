@@ -108,8 +108,8 @@ def model_and_batch(family, type_loss):
 @pytest.mark.parametrize(
     ("family", "path"),
     [
-        *[(family, "packed") for family in ("bert", "roberta", "xlm-roberta", "modernbert")],
-        *[(family, "masked-head") for family in ("deberta-v2", "distilbert")],
+        *[(family, "packed") for family in ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")],
+        ("deberta-v2", "masked-head"),
         ("bert", "stock"),
     ],
 )

@@ -1,7 +1,7 @@
-"""BERT and RoBERTa: learned positions, and a norm after each sum."""
+"""BERT, RoBERTa and DistilBERT: learned positions, and a norm after each sum."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,22 @@ if TYPE_CHECKING:
     from transformers import PretrainedConfig
 
 
+class Layer(NamedTuple):
+    """A layer's modules, whatever the family calls them."""
+
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    scores_dropout: nn.Dropout
+    attention_output: nn.Linear
+    attention_dropout: nn.Dropout | None
+    attention_norm: nn.LayerNorm
+    intermediate: nn.Linear
+    output: nn.Linear
+    output_dropout: nn.Dropout
+    output_norm: nn.LayerNorm
+
+
 class Bert(PackedBackbone):
     @staticmethod
     def suits(config: "PretrainedConfig") -> bool:
@@ -26,17 +42,23 @@ class Bert(PackedBackbone):
     def layers(self) -> Sequence[nn.Module]:
         return self.body.encoder.layer
 
+    @staticmethod
+    def parts(layer: Any) -> Layer:
+        inner, outer, output = layer.attention.self, layer.attention.output, layer.output
+        attention = inner.query, inner.key, inner.value, inner.dropout, outer.dense, outer.dropout, outer.LayerNorm
+        return Layer(*attention, layer.intermediate.dense, output.dense, output.dropout, output.LayerNorm)
+
     def embed(self, blocks: Blocks, dtype: torch.dtype) -> Tensor:
         tables = self.body.embeddings
         words = tables.word_embeddings(blocks.ids)
         positions = tables.position_embeddings(blocks.positions + first_position(self.model))
-        shared = tables.token_type_embeddings.weight, weights(tables.LayerNorm)
-        mask = self.mask(tables.dropout, words)
-        return self.run(_embed, words, positions, shared, self.config.layer_norm_eps, mask, dtype)
+        token_types = tables.token_type_embeddings.weight if hasattr(tables, "token_type_embeddings") else None
+        shared, mask = (token_types, weights(tables.LayerNorm)), self.mask(tables.dropout, words)
+        return self.run(_embed, words, positions, shared, tables.LayerNorm.eps, mask, dtype)
 
     def layer(self, layer: Any, hidden: Tensor, blocks: Blocks, chosen: Chosen | None, dtype: torch.dtype) -> Tensor:
-        attention, heads = layer.attention.self, self.config.num_attention_heads
-        projections = weights(attention.query), weights(attention.key), weights(attention.value)
+        parts, heads = self.parts(layer), self.config.num_attention_heads
+        projections = weights(parts.query), weights(parts.key), weights(parts.value)
         if chosen:
             key, value = self.run(_project, hidden, projections[1:], heads).unbind(1)
             hidden = hidden.index_select(0, chosen.indices)
@@ -44,17 +66,10 @@ class Bert(PackedBackbone):
         else:
             query, key, value = self.run(_project, hidden, projections, heads).unbind(1)
         rows = (chosen or blocks).rows, blocks.rows
-        attended = attend(query, key, value, *rows, self.rate(attention.dropout), self.model.training).flatten(1)
-        attention_output, output = layer.attention.output, layer.output
-        modules = (
-            attention_output.dense,
-            attention_output.LayerNorm,
-            layer.intermediate.dense,
-            output.dense,
-            output.LayerNorm,
-        )
-        masks = self.mask(attention_output.dropout, hidden), self.mask(output.dropout, hidden)
-        return self.run(_finish_layer, attended, hidden, *map(weights, modules), self.config.layer_norm_eps, *masks)
+        attended = attend(query, key, value, *rows, self.rate(parts.scores_dropout), self.model.training).flatten(1)
+        modules = parts.attention_output, parts.attention_norm, parts.intermediate, parts.output, parts.output_norm
+        masks = (drop and self.mask(drop, hidden) for drop in (parts.attention_dropout, parts.output_dropout))
+        return self.run(_finish_layer, attended, hidden, *map(weights, modules), parts.output_norm.eps, *masks)
 
     def head_transform(self) -> tuple[nn.Linear, nn.LayerNorm]:
         if self.config.model_type == "bert":
@@ -63,16 +78,37 @@ class Bert(PackedBackbone):
         return self.model.lm_head.dense, self.model.lm_head.layer_norm
 
 
+class DistilBert(Bert):
+    """BERT under other names, with no token types and no dropout after attention."""
+
+    @staticmethod
+    def suits(config: "PretrainedConfig") -> bool:
+        return config.model_type == "distilbert" and config.activation == "gelu"
+
+    def layers(self) -> Sequence[nn.Module]:
+        return self.body.transformer.layer
+
+    @staticmethod
+    def parts(layer: Any) -> Layer:
+        inner, feed = layer.attention, layer.ffn
+        attention = inner.q_lin, inner.k_lin, inner.v_lin, inner.dropout, inner.out_lin, None, layer.sa_layer_norm
+        return Layer(*attention, feed.lin1, feed.lin2, feed.dropout, layer.output_layer_norm)
+
+    def head_transform(self) -> tuple[nn.Linear, nn.LayerNorm]:
+        return self.model.vocab_transform, self.model.vocab_layer_norm
+
+
 def _embed(
     words: Tensor,
     positions: Tensor,
-    shared: tuple[Tensor, Weights],
+    shared: tuple[Tensor | None, Weights],
     epsilon: float,
     mask: Mask | None,
     dtype: torch.dtype,
 ) -> Tensor:
     token_types, norm_weights = shared
-    return dropout(norm(words + token_types[0] + positions, norm_weights, epsilon), mask).to(dtype)
+    typed = words if token_types is None else words + token_types[0]
+    return dropout(norm(typed + positions, norm_weights, epsilon), mask).to(dtype)
 
 
 def _project(hidden: Tensor, projections: tuple[tuple[Tensor, Tensor], ...], heads: int) -> Tensor:

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from clinmlm.core.encoders.backbone import PackedBackbone
-from clinmlm.core.encoders.bert import Bert
+from clinmlm.core.encoders.bert import Bert, DistilBert
 from clinmlm.core.encoders.modernbert import ModernBert
 
 if TYPE_CHECKING:
     from transformers import PretrainedConfig
 
-FAMILIES: tuple[type[PackedBackbone], ...] = (Bert, ModernBert)
+FAMILIES: tuple[type[PackedBackbone], ...] = (Bert, DistilBert, ModernBert)
 
 
 def family_of(config: "PretrainedConfig") -> type[PackedBackbone] | None:
