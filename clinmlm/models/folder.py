@@ -1,6 +1,5 @@
 """A fine-tuned model's folder: how its weights start, and how they are saved, checked and loaded."""
 
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,34 +12,26 @@ from clinmlm.core.encoders.pretrained import (
     load_whole_model,
     require_encoder,
     require_finite,
-    weights_checksum,
 )
-from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.formats.results import CRF_FILE, TASK_FILE
+from clinmlm.core.formats.results import CRF_FILE
 from clinmlm.core.formats.taught_heads import read_heads
-from clinmlm.core.settings.stored import completed
-from clinmlm.core.storage.records import read_versioned, write_json
 from clinmlm.core.text.entity_types import stand_in_name
 from clinmlm.models.heads import Head, head_of
 from clinmlm.models.inputs import InputBuilder
 from clinmlm.models.onnx_module import OnnxModule
-from clinmlm.models.tasks import TASKS
+from clinmlm.models.task_file import ONNX_FILE, read_task_file, write_task_file
 from clinmlm.models.tasks.base import Task
-from clinmlm.models.tasks.documents import with_chunks_as_read
-from clinmlm.tagging.lexicons import LEXICON_FILE
 
 if TYPE_CHECKING:
     from clinmlm.models.mixing.mix import Mix
 
-FORMAT_VERSION = 3
-ONNX_FILE = "model.onnx"
 _WHOLE_TEXT_PIPELINES = ("text-classification", "sentiment-analysis")
 
 
 class Description(NamedTuple):
     task: Task
     builder: InputBuilder
-    labels: list[str] | None  # where the model's config does not have them
+    labels: list[str]
 
 
 def start_module(name: str, head: Head, known: int, size: int, labels: list[str]) -> Any:
@@ -76,7 +67,7 @@ def load_module(folder: Path, description: Description) -> Any:
     if (folder / ONNX_FILE).exists():
         return OnnxModule(folder / ONNX_FILE)
     head = head_of(description.task)
-    module = head.around(load_whole_model(head.auto_class, str(folder)), description.labels or [], folder)
+    module = head.around(load_whole_model(head.auto_class, str(folder)), description.labels, folder)
     require_finite(str(folder), module)
     return module
 
@@ -91,26 +82,11 @@ def load_mix(folder: Path, labels: list[str]) -> "Mix | None":
 
 
 def read_description(folder: Path) -> Description:
-    record = completed(read_versioned(folder / TASK_FILE, FORMAT_VERSION), Task)
-    try:
-        if record["version"] < 3:  # which has no checksum
-            record = with_chunks_as_read(record)
-        elif record["checksum"] != _checksum(folder):
-            raise ClinmlmError(
-                f"{folder}: its weights or its lexicon are not those that were saved; restore them or fine-tune again"
-            )
-        task = TASKS[record["task"]](**{option.name: record[option.name] for option in fields(Task)})
-        return Description(task, InputBuilder(load_tokenizer(str(folder)), record["max_length"]), record.get("labels"))
-    except (KeyError, TypeError):
-        raise ClinmlmError(f"{folder / TASK_FILE}: is damaged; restore it or fine-tune again") from None
+    task, max_length, labels = read_task_file(folder)
+    return Description(task, InputBuilder(load_tokenizer(str(folder)), max_length), labels)
 
 
 def write_description(folder: Path, description: Description, **more: float) -> None:
     """After the weights."""
     task, builder, labels = description
-    record = {"version": FORMAT_VERSION, "task": task.name, **asdict(task), "max_length": builder.max_length}
-    write_json(folder / TASK_FILE, record | {"labels": labels, "checksum": _checksum(folder)} | more)
-
-
-def _checksum(folder: Path) -> str:
-    return weights_checksum(folder, LEXICON_FILE)
+    write_task_file(folder, task, builder.max_length, labels, **more)

@@ -1,26 +1,23 @@
 """A loaded model's answers for some notes. Only a job with a model imports this, and with it torch."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.formats.results import loses_to_rule
 from clinmlm.core.text.document import Span
 from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.tasks.base import sentences_of
-from clinmlm.prediction.loading import find_model, load_for_prediction
+from clinmlm.prediction.description import ChosenModel
+from clinmlm.prediction.loading import load_for_prediction
 
 Answers = list[tuple[list[Annotation], int]]  # for each note: its annotations, and how many of its instances were cut
 
 
 class Model:
-    def __init__(self, given: Path, device: str | None, precision: str, batch_size: int) -> None:
-        self.given, self.folder = given, find_model(given)
-        self._classifier, self._batch_size = load_for_prediction(self.folder, device, precision), batch_size
-        self.task, self.labels = self._classifier.task, self._classifier.labels
-        self.loses_to_rule = loses_to_rule(self.folder)
+    def __init__(self, chosen: ChosenModel, device: str | None, batch_size: int) -> None:
+        self.folder, self.task = chosen.folder, chosen.task
+        self._classifier, self._batch_size = load_for_prediction(self.folder, device, chosen.precision), batch_size
 
     def answers(self, notes: Sequence[LabelledNote]) -> Answers:
         classifier = self._classifier

@@ -10,7 +10,7 @@ import torch
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.extras import import_extra
 from clinmlm.core.formats.model_card import read_card, write_card
-from clinmlm.core.formats.results import CRF_FILE, LOSES_TO_RULE, loses_to_rule
+from clinmlm.core.formats.results import CRF_FILE, LOSES_TO_RULE, find_model, loses_to_rule
 from clinmlm.core.storage.folders import new_folder
 from clinmlm.core.terminal import quiet, say
 from clinmlm.core.text.document import Entity
@@ -20,7 +20,6 @@ from clinmlm.models.classifier import Classifier
 from clinmlm.models.devices import Device
 from clinmlm.models.tasks.base import Instance
 from clinmlm.models.usage import onnx_sections
-from clinmlm.prediction.loading import find_model
 from clinmlm.prediction.settings import ExportSettings
 from clinmlm.tagging.linking import CODES_FILE, learned_codes
 

@@ -1,24 +1,12 @@
-"""A fine-tuned model, found and made ready for new notes."""
+"""A fine-tuned model, made ready for new notes."""
 
 from pathlib import Path
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.formats.results import RESULTS_FILE, TASK_FILE, best_model, results_files
 from clinmlm.core.processes import keep_freed_memory
 from clinmlm.models.classifier import Classifier
 from clinmlm.models.devices import find_devices
-from clinmlm.models.folder import ONNX_FILE
-
-
-def find_model(folder: Path) -> Path:
-    """The folder itself, or the model of the run with the best dev score; of several folds, the first's."""
-    if (folder / TASK_FILE).is_file():
-        return folder
-    if not (folder / RESULTS_FILE).is_file():
-        inner = min(results_files(folder), default=None)
-        fix = f"choose one, such as {inner.parent}" if inner else "give the --output of `clinmlm finetune`"
-        raise ClinmlmError(f"{folder}: is not one fine-tuned model's folder; {fix}")
-    return best_model(folder)
+from clinmlm.models.task_file import ONNX_FILE
 
 
 def load_for_prediction(folder: Path, device_name: str | None = None, precision: str = "auto") -> Classifier:

@@ -16,6 +16,7 @@ from clinmlm.notes.markup import plain_text
 from clinmlm.notes.markup.tracing import Trace
 from clinmlm.notes.note import Note
 from clinmlm.prediction.chain import Chain, Findings
+from clinmlm.prediction.description import ChainDescription
 from clinmlm.prediction.settings import PredictSettings
 from clinmlm.tagging.linking import Link, Linker
 
@@ -36,20 +37,25 @@ class Finding(NamedTuple):
     is_time: bool
 
 
+def schemas(chain: ChainDescription) -> dict[str, pa.Schema]:
+    """Of each table that the chain fills."""
+    fixed = _FOUND | {"note_date": pa.date32()} | _CODE | dict.fromkeys(_BY_RULE, pa.string()) | _STORED
+    taken = {*fixed, "ner", "tlink", *(f"{column}_probability" for column in chain.labelled)} - {*_BY_RULE}
+    if clash := next((column for column in chain.labelled if column.lower() in taken), None):
+        raise ClinmlmError(f"--model: the table has its own column `{clash}`; rename that attribute, and fine-tune")
+    tables = {ENTITIES: pa.schema(fixed | _label_columns(*chain.labelled))}
+    if "tlink" in chain.columns:
+        ends = {f"{end}_{name}": kind for end in _ENDS for name, kind in _SPAN.items()}
+        tables[LINKS] = pa.schema(_NOTE | ends | _label_columns("tlink"))
+    return tables
+
+
 class Rows:
     def __init__(self, chain: Chain, settings: PredictSettings) -> None:
         self._settings = settings
         self._rules, self._is_time = chain.rules, cache(chain.is_time)
         self._linker = Linker(chain.lexicons, chain.learned_codes, settings.link_threshold)
-        self.labelled = [model.task.column for model in chain.models if model.task.name not in ("ner", "tlink")]
-        fixed = _FOUND | {"note_date": pa.date32()} | _CODE | dict.fromkeys(_BY_RULE, pa.string()) | _STORED
-        taken = {*fixed, "ner", "tlink", *(f"{column}_probability" for column in self.labelled)} - {*_BY_RULE}
-        if clash := next((column for column in self.labelled if column.lower() in taken), None):
-            raise ClinmlmError(f"--model: the table has its own column `{clash}`; rename that attribute, and fine-tune")
-        self.schemas = {ENTITIES: pa.schema(fixed | _label_columns(*self.labelled))}
-        if "tlink" in chain.columns:
-            ends = {f"{end}_{name}": kind for end in _ENDS for name, kind in _SPAN.items()}
-            self.schemas[LINKS] = pa.schema(_NOTE | ends | _label_columns("tlink"))
+        self.labelled, self.schemas = chain.description.labelled, schemas(chain.description)
 
     def first_schema(self) -> pa.Schema:
         """Of the entities, in work that was begun under version 1."""

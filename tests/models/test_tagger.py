@@ -6,12 +6,12 @@ import torch
 from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.formats.results import find_model
 from clinmlm.core.text.sentences import split_sentences
 from clinmlm.models.model_tagger import ModelTagger
 from clinmlm.pipelines.staging import stage_model, staged_tagger
 from clinmlm.pipelines.workspace import Workspace
 from clinmlm.prediction import Predictor
-from clinmlm.prediction.loading import find_model
 from tests.helpers import TINY_BERT
 
 pytestmark = pytest.mark.slow

@@ -10,12 +10,11 @@ from unittest import mock
 import pytest
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.formats.results import TASK_FILE
+from clinmlm.core.formats.results import TASK_FILE, find_model
 from clinmlm.core.storage import shuffle
 from clinmlm.models.classifier import Classifier
 from clinmlm.models.devices import Device
 from clinmlm.prediction import Predictor, driver
-from clinmlm.prediction.loading import find_model
 from tests.finetuning.made_up import finetune_made_up, write_lines, write_table
 from tests.helpers import INPUTS, clinmlm
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 from transformers import pipeline
 
+from clinmlm.core.formats.results import find_model
 from clinmlm.models.usage import EXAMPLE
 from clinmlm.prediction import Predictor
-from clinmlm.prediction.loading import find_model
 from tests.finetuning.made_up import CORPORA, finetune_made_up, make_notes, save_encoder, write_lines
 from tests.helpers import ROOT, clinmlm
 

@@ -33,6 +33,17 @@ def best_model(folder: Path) -> Path:
     return model
 
 
+def find_model(folder: Path) -> Path:
+    """The folder itself, or the model of the run with the best dev score; of several folds, the first's."""
+    if (folder / TASK_FILE).is_file():
+        return folder
+    if not (folder / RESULTS_FILE).is_file():
+        inner = min(results_files(folder), default=None)
+        fix = f"choose one, such as {inner.parent}" if inner else "give the --output of `clinmlm finetune`"
+        raise ClinmlmError(f"{folder}: is not one fine-tuned model's folder; {fix}")
+    return best_model(folder)
+
+
 def loses_to_rule(model: Path) -> bool:
     """Whether the rule for the model's column scored higher on its dev set, and so should answer in its place."""
     return read_json(model / TASK_FILE).get(LOSES_TO_RULE) is True

@@ -15,10 +15,9 @@ from clinmlm.core.encoders.pretrained import (
     require_encoder,
 )
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.formats.results import RESULTS_FILE
+from clinmlm.core.formats.results import RESULTS_FILE, find_model
 from clinmlm.core.text.markers import add_markers
 from clinmlm.models.tasks.tlink import Tlink
-from clinmlm.prediction.loading import find_model
 from clinmlm.workflows.pages import figures
 from clinmlm.workflows.pages.blocks import Section, Table
 
