@@ -1,4 +1,8 @@
-"""The share of gold mentions that get the right code: python -m benchmarks.codes $DATA"""
+"""The share of gold mentions that get the right code: python -m benchmarks.codes $DATA
+
+Diseases are linked to MEDIC, and chemicals to MeSH with its supplement. The rules and word lists were written from the
+errors on train and dev.
+"""
 
 import argparse
 import csv

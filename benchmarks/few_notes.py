@@ -1,7 +1,7 @@
 """NER from few annotated documents, beside its baselines: python -m benchmarks.few_notes OPEN RUN OUT [ROW…]
 
 OPEN is what `benchmarks.open_data` laid out, and RUN is BERT-tiny after `--recipe fast`. Every model has the terms
-of that run's corpus. It makes the first table of docs/results.md. Finished work is skipped.
+of that run's corpus. It makes a table of docs/evidence.md. Finished work is skipped.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Fine-tuning with no tuning flag, beside the best flags known: python -m benchmarks.finetuning $DATA OUT [RUN…]
 
-It makes the table in docs/tasks.md. Finished runs are skipped, so a second call only prints it.
+It makes a table of docs/evidence.md. Finished runs are skipped, so a second call only prints it.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""The built-in tagger's F1 and speed: python -m benchmarks.tagger $DATA"""
+"""The built-in tagger's F1 and speed: python -m benchmarks.tagger $DATA
+
+A hash of each document's name puts it in a `tune` or a `report` part. The rules were developed on the first, and are
+scored on the second and on ctakes_examples. Overlap F1 counts any shared character.
+"""
 
 import argparse
 import gc

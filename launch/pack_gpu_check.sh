@@ -1,5 +1,8 @@
 #!/usr/bin/env bash
 # Packs this checkout, and the wheels that a GPU host with torch and transformers lacks, into dist/gpu-check.tar.gz.
+# The host also needs accelerate, numba, pyarrow, SciPy, scikit-learn, matplotlib, TensorBoard, psutil, py-cpuinfo,
+# einops, msgpack, ninja, pip, pytest, pytest-xdist, hypothesis and a C compiler. There, run:
+#   tar xzf gpu-check.tar.gz && gpu-check/launch/gpu_check.sh
 # usage: launch/pack_gpu_check.sh [the host's Python version, 3.12 unless given]
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -1,5 +1,7 @@
 #!/bin/sh
-# `clinmlm preprocess` on a Spark cluster whose nodes run Docker. See docs/runners.md.
+# `clinmlm preprocess` on a Spark cluster whose nodes run Docker. It has never run.
+# The launcher needs Java. Input and output must be in a bucket, since the containers see no folder of the host.
+# To try the job server locally, set CLINMLM_SPARK_JAR and run `pytest -k test_sparks_job_server`.
 #   SPARK_MASTER=spark://host:7077 JOB_SERVER_JAR=beam-runners-spark-3-job-server-2.78.0.jar IMAGE=clinmlm-worker \
 #     launch/beam/spark.sh --input s3://... --tokenizer MODEL --output s3://...
 exec clinmlm preprocess \

@@ -1,4 +1,18 @@
-"""What a run reports: metrics.jsonl, TensorBoard and the progress bar."""
+"""What a run reports: metrics.jsonl, TensorBoard and the progress bar.
+
+A training line, which alone has `loss`, is of that one step and no average:
+  loss, entity_loss, other_loss, loss_by_type  the masked-LM loss; null with no label, or if it is not finite
+  type_loss, type_f1, context_loss, context_f1  before their weights; F1 is against the tagger, on partly masked text
+  grad_norm                                    before clipping
+  labels, mask_rate, entity_mask_rate, …       the masked tokens, and the shares that the step really chose
+  tokens, epochs, skipped_steps                totals so far; tokens include markers, and never padding
+  tokens_per_second                            over all ranks since the last line, with evaluating and saving
+  model_flops_use, peak_tflops                 the matrix products that were done, against a peak measured at start
+  data_wait_share                              of the time; if it is high, raise --loader_workers
+
+A held-out line has the same losses as `heldout_loss` and so on, with no dropout. Its masks are always entity masks at
+40% and 12% from a fixed seed, or 15% at random in a corpus with no entities.
+"""
 
 import json
 import math

@@ -1,4 +1,19 @@
-"""The corpus format: tar shards of Arrow pages, their index, a tokenizer and a manifest. See docs/formats.md."""
+"""The corpus format: tar shards of Arrow pages, their index, a tokenizer and a manifest.
+
+A note's ids are those that the tokenizer gives its whole text, less the sentences that were dropped. An entity covers
+every token that it touches; one with no token of its own, or with more than 1,000, is not marked.
+
+The manifest's keys:
+  version, clinmlm  the format's version, and the release that wrote it
+  settings          the job's, without the paths of notes, patient lists and output, or the values of --keep
+  entity_types      the built-in twelve, and then any others in the order of their characters
+  canaries          each made-up patient's name, condition and repeats
+  shards            see `Shard`
+  pages_crc32       of pages.bin, which has an `INDEX_ROW` for each page, in the shards' order
+  counts            `notes_read` is `notes` plus all `notes_dropped`, which are by reason, and `sentences_found` is
+                    `sentences` plus all `sentences_dropped`. `splits` divides the counts between train and heldout.
+                    `same_patient_chance`, that two notes of a split are one patient's, is for the audit.
+"""
 
 import hashlib
 import tarfile

@@ -1,4 +1,15 @@
-"""The folder that `finetune` writes, as far as other stages need it: to find its best model."""
+"""The folder that `finetune` writes, as far as other stages need it: to find its best model.
+
+The keys of results.json, beside what was run:
+  model_step  the pretraining step of the model's weights; null for a model that clinmlm did not pretrain
+  chosen      the winning rate and batch size, for each fold
+  headline    the test sets whose mean is a run's `test`: the corpus's own or, for several negation corpora, the others'
+  runs        one for each seed, with `dev`, `test`, `models` and `tests`; a failed one has `failure` and null scores
+  cells       each trial's cell.json: its losses and dev score by epoch
+
+Each of a run's `tests` has its `score`, `majority`, `baselines`, `ceiling`, all `scores` by class, the `predictions`
+file, a `fingerprint` of the texts and gold labels, and the share of gold items that are `unreachable`.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

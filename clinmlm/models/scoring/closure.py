@@ -2,6 +2,9 @@
 
 Links become constraints on the start and end points of intervals. The closure is never listed: the points' order is
 computed once, and each link asked about is looked up in it. As in that scorer, contradictions are not detected.
+
+A predicted link is right if gold's closure holds it, and a gold link is found if the predictions' closure does. A
+class's score closes over that class alone, so the classes do not add up to the total.
 """
 
 from collections.abc import Iterable

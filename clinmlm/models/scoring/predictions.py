@@ -1,4 +1,9 @@
-"""Prediction files: JSON Lines, a line for each note, with offsets and labels and no text."""
+"""Prediction files: JSON Lines, a line for each note, with offsets and labels and no text.
+
+A line has `version`, `task`, `id` and a list `predicted`. Those that `finetune` keeps add `gold`, and a `group` number
+that one patient's notes share. An item has a `label` and a `probability`, with `start` and `end` as Python indices into
+the note as it was read, and `pieces` if it is discontinuous. A link has such a `source` and `target` instead.
+"""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,12 @@
-"""RTF and HTML as the plain text that their reader sees. Struck, deleted and hidden text is left out."""
+"""RTF and HTML as the plain text that their reader sees. Struck, deleted and hidden text is left out.
+
+What stays: clinical `<` and `>`, placeholders such as `<PERSON>`, text around and between documents, a form's values,
+and footnotes, text boxes, headers and footers, each after its paragraph. Comments, pictures and a list's numbers go.
+A superscript gets a `^`, a tick box is `☒` or `☐`, and letters in the font Symbol become what they show.
+
+RTF that is cut off, does not fit its code page or holds an equation is a bad record, and so is HTML with a strike,
+comment or style that never ends. No style sheet is fetched, and no script is run.
+"""
 
 import re
 from html import unescape

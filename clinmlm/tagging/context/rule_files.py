@@ -164,4 +164,4 @@ def _read(path: str) -> _File:
         fault = error.errors()[0]
         place = "".join(f", {part + 1 if isinstance(part, int) else part}" for part in fault["loc"])
         reason = "must hold names and their values" if fault["type"] == "model_type" else fault["msg"].lower()
-        raise ClinmlmError(f"{path}{place}: {reason}; see the form of context rules in docs/context.md") from None
+        raise ClinmlmError(f"{path}{place}: {reason}; see the form of context rules in docs/tagging.md") from None

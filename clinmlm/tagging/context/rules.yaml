@@ -1,4 +1,17 @@
-# The built-in context rules for English notes. docs/context.md describes the form, which your own files share.
+# The built-in context rules for English notes. Your own files have the same form, and win where a phrase is in both.
+#
+# Case and hyphens do not count, and the longest phrase wins. `(a|b|)` stands for a, b or nothing, `<kin>` for any
+# phrase of that list, and `<number>` and `<year>` for any such. `false_cues` hold a cue and mean nothing. `ends` end a
+# scope, by value or under `all`. A section that sets an attribute ends with its paragraph or list.
+#
+# A trigger's keys, beside `sets` and `cues`:
+#   scope         forward (the default), backward or both; either, which is backward where the cue ends its clause;
+#                 self, as in "nontender"; box, for an empty check box; or answer. Any cue that ends a field, as in
+#                 "Diabetes: mother", speaks of its label, and an answer does only that.
+#   words, until  the most words in the scope, and more phrases that end it
+#   unless        phrases shortly before the cue that cancel it
+#   only_types, except_types  the entities that it speaks of: by default all but anatomical_site, and never times
+#   weak          if true, it overrules a heading but no other trigger
 version: 1
 
 lists:

@@ -13,7 +13,7 @@ from clinmlm.tagging.context import ContextRules, load_context_rules
 from tests.helpers import ROOT
 from tests.tagging.context.test_rules import judged
 
-[EXAMPLE] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/context.md").read_text(), re.DOTALL)
+[EXAMPLE] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/tagging.md").read_text(), re.DOTALL)
 
 
 def test_the_manuals_example_extends_the_rules_however_it_is_saved(tmp_path):
