@@ -25,39 +25,59 @@ _PLACES = ("data", "test_data", "model", "output", "recipe", "lexicon", "context
 
 @dataclass(kw_only=True)
 class FinetuneSettings(ReadingSettings):
-    """Fine-tunes encoders over a grid, chooses on dev, and scores test once. Unset values suit model and data."""
+    """Fine-tunes encoders on annotated notes. It chooses among settings on the dev notes, and scores the test notes
+    once. What you leave unset is fitted to the model and the data. A flag whose text starts with a task's name is for
+    that task.
+
+    $ clinmlm finetune --task ner --data annotated/ --model base run/final --output results
+    $ clinmlm finetune --task classification --data labelled.tsv --model run/final --output results --seeds 1 2 3
+    """
 
     recipes: ClassVar = RECIPES
     recipe_sections: ClassVar = (*TASKS, "in_one_pass", *(f"{task}_in_one_pass" for task in ENTITY_TASKS))
 
     task: str = choice(*TASKS)
-    """What to learn."""
+    """What to learn: ner finds entities; negation, attribute and doctimerel label them; tlink links them in time;
+    classification, multilabel and pubmedqa label whole texts."""
     data: list[Path]
-    """Labelled corpora in their upstream layouts, each a training set. negation tests each on all the others."""
+    """Annotated notes: a table, a folder of brat files, an annotation tool's export or a known corpus. Each is a
+    training set of its own. In negation, each is also tested on the others."""
     model: list[str]
-    """Hugging Face encoders, by folder or name; or pretraining runs, or their checkpoints."""
+    """Encoders to compare: Hugging Face names or folders, pretraining runs, or their checkpoints."""
     output: Path
     """The folder for results, predictions and models. The same command again skips what is finished."""
+
+    # --- Train, dev and test sets ---
     test_data: list[Path] = field(default_factory=list)
     """More test sets, such as another domain's: a corpus's given test or dev split, or else all of it."""
+
+    # --- Training ---
     recipe: str | None = None
-    """A YAML file of these settings; entitybert or swedish-clinical, for a paper's; or tiny. Flags override it."""
+    """A named set of settings: entitybert or swedish-clinical, for a paper's, or tiny; or your own YAML file. Flags
+    override it."""
+
+    # --- For some tasks ---
     lexicon: list[str] = field(default_factory=list)
-    """ner: term lists for the CRF's tagger, beside its built-in terms; or `none`. Unset: those that --model carries."""
+    """ner: term lists for the CRF (a linear model beside the encoder), besides the built-in terms; or `none`. Unset:
+    those that --model was pretrained with."""
     context_rules: list[str] = field(default_factory=list)
-    """negation, attribute: those that you give `predict`, so that the model is compared with the same rules."""
+    """negation, attribute: the rule files that you give `predict`, so that the model is compared with the same
+    rules."""
     encoder_only: bool = added_setting(False, before=True)
-    """ner: train the encoder alone, with no CRF and no note step, as the papers do."""
+    """ner: train the encoder alone, as the papers do: with no CRF, and no step that makes a note's repeated words
+    agree."""
+
+    # --- Training ---
     seeds: list[int] = bounded([42], ge=0, lt=2**32)
-    """One run for each."""
+    """Random seeds. A model is trained for each."""
     learning_rate: list[float] = bounded([], gt=0)
-    """Peak rates to try. Unset: one that suits the model's size and the batch."""
+    """Peak learning rates to try. Unset: one that suits the model's size and the batch."""
     batch_size: list[int] = bounded([], ge=1)
-    """Batch sizes to try, in instances. Unset: one that suits the number of examples."""
+    """Batch sizes to try, in instances (inputs to the model). Unset: one that suits the number of examples."""
     embedding_rate_factor: float | None = added_setting(None, before=1.0, ge=0)
     """The word embeddings' rate, as a multiple of --learning_rate. Unset: 1, unless that is unset too."""
     head_rate_factor: float | None = added_setting(None, before=1.0, gt=0)
-    """The same for the new head."""
+    """The new output layer's rate, as a multiple of --learning_rate. Unset: 1, unless that is unset too."""
     epochs: int | None = bounded(None, ge=1)
     """The most passes over the training set. Unset: until dev levels off, or 10 with another --schedule."""
     patience: int | None = bounded(None, ge=1)
@@ -65,25 +85,37 @@ class FinetuneSettings(ReadingSettings):
     stop_on: str = choice("score", "loss", default="score")
     """What makes an epoch better: the dev score or the dev loss."""
     schedule: str = choice("averaged", "linear", "constant", default="averaged")
-    """After warm-up the rate stays and recent weights are averaged, or it falls to zero, or it only stays."""
+    """The rate after warm-up. averaged holds it and averages recent weights, linear lowers it to zero, and constant
+    only holds it."""
     warmup_fraction: float | None = bounded(None, ge=0, lt=1)
     """The share of steps over which the rate rises from zero. Unset: about an epoch."""
     class_weights: str = choice("none", "balanced", default="none")
     """balanced weights each class by the inverse of its frequency in training."""
+
+    # --- For some tasks ---
     pooling: str | None = choice("cls", "markers", "entity", default=None)
-    """Tasks on entities, unless in one pass: the head reads at the first token, the opening markers, or the entity."""
+    """Tasks that label or link entities, without --one_pass: whether the answer is read at the first token, the markers
+    round the entity, or its own tokens."""
+
+    # --- Training ---
     max_length: int | None = bounded(None, ge=MIN_LENGTH)
-    """Tokens in an instance, window or chunk, special tokens and markers included."""
+    """The most tokens in one input to the model, with special tokens and markers. Longer notes are read in parts."""
+
+    # --- For some tasks ---
     window: int = bounded(60, ge=0)
-    """tlink: the most words between the two arguments of a candidate."""
+    """tlink: the most words between two entities that may be linked."""
     max_chunks: int | None = bounded(None, ge=1)
-    """classification, multilabel, pubmedqa: the most chunks read of one note. Unset: all."""
+    """classification, multilabel, pubmedqa: the most parts of --max_length tokens to read of one note. Unset: all."""
     threshold: float | None = bounded(None, gt=0, lt=1)
-    """multilabel: the probability from which a label is given, chosen on dev unless set. tlink: that of a link, 0.1."""
+    """multilabel, tlink: the least probability at which a label or link is given. Unset: chosen on dev for multilabel,
+    and 0.1 for tlink."""
     one_pass: bool | None = added_setting(None, before=False)
-    """Tasks on entities: encode a window once, for every entity or pair in it. The default for tlink."""
+    """Tasks that label or link entities: encode a stretch of text once for all its entities, which is faster. Unset:
+    only for tlink."""
     target_recall: float | None = added_setting(None, before=None, gt=0, le=1)
     """ner, for a --phi_tagger: store the threshold at which this share of dev's entity words is found."""
+
+    # --- Train, dev and test sets ---
     folds: int | None = bounded(None, ge=2)
     """Cross-validate over the whole corpus in this many folds, by patient or document, and pool the predictions."""
     split_seed: int = 0
@@ -91,21 +123,28 @@ class FinetuneSettings(ReadingSettings):
     keep_overlap: bool = added_setting(False, before=True)
     """Train also on texts and patients that dev or a test set has. Scores are then not those of unseen notes."""
     train_documents: list[str] = added_setting([], before=[])
-    """Train on samples of this many patients or documents, such as `10 40 all`. Each seed draws its own, nested."""
+    """For a learning curve: train on samples of this many patients or documents, such as `10 40 all`. Each seed draws
+    its own, and a larger one holds the smaller."""
     dev_documents: int | None = added_setting(None, before=None, ge=1)
     """Choose on a sample of at most this many of dev's patients or documents, drawn by --split_seed."""
+
+    # --- Hardware ---
     devices: list[str] = field(default_factory=list)
     """One process for each, such as `cuda:0 cuda:1` or `cpu cpu`. Unset: every GPU present, or else the CPU."""
     precision: str = choice("fastest", "auto", "fp32", "bf16", "fp16", default="fastest")
     """Of the arithmetic. auto: bf16 or fp16 on a GPU, fp32 on a CPU. fastest takes a CPU's bf16 too, where it pays."""
     unpadded: bool = added_setting(False, before=False)
     """BERT, DistilBERT, RoBERTa, ModernBERT: run the encoder with no padding. Dropout then draws otherwise."""
+
+    # --- Training ---
     keep_case: bool | None = added_setting(None, before=False)
-    """Whether a vocabulary with capitals, such as BioBERT's, gets them. Unset: yes, unless its files say no."""
+    """Keep capitals, for a vocabulary that has them, such as BioBERT's. Unset: yes, unless its files say no."""
+
+    # --- Hardware ---
     part: int = bounded(0, ge=0)
     """Which of the --parts this process trains, from 0."""
     parts: int = bounded(1, ge=1)
-    """Divides the grid between this many processes, as in a Slurm array. The last to finish writes the results."""
+    """Divides the trainings between this many processes, as in a Slurm array. The last to finish writes the results."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,14 +191,18 @@ class FinetuneSettings(ReadingSettings):
 @dataclass(kw_only=True)
 class ScoreSettings(ReadingSettings):
     """Scores predictions, with no model. The files that `finetune` keeps hold their gold labels; others need --data.
-    With --pseudonymise it measures a set-up for replacing identifiers, and has other flags."""
+    With --pseudonymise it measures a set-up for replacing identifiers, and has other flags.
+
+    $ clinmlm score --predictions results/seed42/annotated.predictions.jsonl
+    $ clinmlm score --predictions their-brat/ --data annotated/ --task ner
+    """
 
     predictions: Path
     """A file from `finetune` or `predict`; or PubMedQA's official file; or a folder of Anafora or brat files."""
     data: Path | None = None
-    """The gold corpus. Its given test or dev split is scored, or else all of it."""
+    """The annotated notes to score against: their given test or dev split, or else all of them."""
     task: str | None = choice(*TASKS, default=None)
-    """Needed where the predictions are not in clinmlm's own format."""
+    """What the predictions are for. Needed where they are not in clinmlm's own format."""
     split: str | None = choice("train", "dev", "test", "all", default=None)
     """Score this given split of --data instead."""
     json: bool = simple_parsing.field(default=False, action="store_true")

@@ -31,7 +31,12 @@ FREE_SETTINGS |= {"hours", "reference_rate", "size_exponent", "gradient_clipping
 
 @dataclass(frozen=True)
 class PretrainSettings(Settings):
-    """Continues pretraining an encoder on a corpus. The same command resumes the run."""
+    """Continues pretraining an encoder on a corpus. The length, the batch and the learning rate follow the model and
+    the corpus. The same command resumes a stopped run.
+
+    $ clinmlm pretrain --recipe fast --corpus corpus --model base --output run --hours 8 --dry_run
+    $ deepspeed launch/pretrain.py --ds_config zero2 --recipe fast --corpus corpus --model base --output run
+    """
 
     recipes: ClassVar = RECIPES
 
@@ -42,24 +47,30 @@ class PretrainSettings(Settings):
     output: str
     """The run's folder, on a disk that all nodes share."""
     ds_config: str = "zero0"
-    """A DeepSpeed JSON file, or the name of one that ships with clinmlm. --deepspeed is the same."""
+    """A DeepSpeed JSON file, or one that ships with clinmlm, such as zero0 to zero3. --deepspeed is the same."""
     recipe: str | None = None
-    """fast, fast-mlm, entitybert, randmask, swedish-clinical, or a YAML file of these settings. Flags override it."""
+    """A named set of settings: fast, fast-mlm, entitybert, randmask or swedish-clinical; or your own YAML file. Flags
+    override it."""
+
+    # --- What the model reads ---
     mix: list[str] = field(default_factory=list)
     """More corpora, as CORPUS=SHARE: general=0.1 fills a tenth of each batch. A share of 0 only logs its loss."""
 
+    # --- Masking ---
     masking: Literal["entity", "random", "whole_word", "span"] = "entity"
-    """How tokens are chosen for prediction."""
+    """What is hidden for the model to restore: whole entities, random tokens, whole words, or runs of words."""
     entity_rate: float = bounded(0.4, ge=0, le=1)
     """Entity masking: the share of a block's entities to choose."""
     other_rate: float = bounded(0.12, ge=0, le=1)
     """Entity masking: the share of its other tokens, or words, to choose."""
     other_unit: Literal["piece", "word"] = "piece"
-    """Entity masking: what --other_rate counts."""
+    """Entity masking: whether --other_rate counts tokens (`piece`) or whole words."""
     mask_rate: float = bounded(0.15, ge=0, le=1)
     """The other maskings: the share of tokens to choose."""
     matched_rate: bool = False
     """The other maskings: choose as many tokens as entity masking would, in place of --mask_rate."""
+
+    # --- What the model reads ---
     markers: Literal["on", "off"] | None = None
     """Put <e> </e> around events and <t> </t> around times. On, unless there is a --type_loss."""
     class_words: Literal["on", "off"] | None = None
@@ -67,8 +78,9 @@ class PretrainSettings(Settings):
     packing: Literal["sentences", "single", "notes"] = "sentences"
     """A block holds whole sentences, one sentence, or notes joined by [SEP] and cut to length."""
     block_size: int = bounded(100, ge=8)
-    """The most tokens in a block, with its markers, [CLS] and [SEP]."""
+    """The most tokens in a block, which is one training sequence, counting its markers, [CLS] and [SEP]."""
 
+    # --- What the model learns ---
     type_loss: float = added_setting(0.0, before=0.0, ge=0)
     """The weight of a second loss, for which a small head predicts each token's entity type and bounds."""
     type_positions: Literal["all", "words", "unmasked", "masked"] = added_setting("all", before="all")
@@ -78,6 +90,7 @@ class PretrainSettings(Settings):
     mlm_loss: float = added_setting(1.0, before=1.0, ge=0)
     """The weight of the masked-LM loss. At 0 the masks only hide text, and the model learns types alone."""
 
+    # --- Length and batch ---
     steps: int | None = bounded(None, ge=1)
     """The run's length in updates; with no length, four passes over the notes, and at most 200,000 updates."""
     epochs: float | None = bounded(None, gt=0)
@@ -86,6 +99,8 @@ class PretrainSettings(Settings):
     """The run's length in training time, over all its starts, in place of --steps. It implies --schedule wsd."""
     batch_size: int | None = bounded(None, ge=1, le=MOST_BLOCKS)
     """Blocks in an update, over all ranks; unless given here or in the DeepSpeed config, 16 to 256 by corpus size."""
+
+    # --- Learning rate ---
     learning_rate: float | None = bounded(None, ge=0)
     """The peak rate; unless this or --reference_rate is given, 5e-5 for BERT-base and more for a smaller model."""
     reference_rate: float | None = added_setting(None, before=None, ge=0)
@@ -93,36 +108,41 @@ class PretrainSettings(Settings):
     size_exponent: float = added_setting(1.0, before=1.0, ge=0, le=2)
     """How steeply a scaled rate rises for a smaller model: 1 doubles it at half the width, and 0 leaves it."""
     embedding_rate_factor: float = added_setting(1.0, before=1.0, ge=0)
-    """The word embeddings' rate, as a multiple of --learning_rate."""
+    """The word embeddings' learning rate, as a multiple of --learning_rate."""
     schedule: Literal["linear", "cosine", "constant", "wsd", "ds_config"] | None = added_setting(None, before="linear")
-    """The rate after warm-up: linear, unless --ds_config decides. wsd holds and then falls, so a run can go on."""
+    """How the rate changes after warm-up. Unset: linear, unless --hours or --ds_config decides. wsd (warm-up, stable,
+    decay) holds it and lowers it at the end, so that a run can be made longer."""
     warmup_steps: int = bounded(0, ge=0)
     """Updates over which the rate rises to its peak."""
     decay_fraction: float = added_setting(0.2, before=0.2, ge=0.01, le=0.9)
-    """wsd: the share of the steps over which the rate falls."""
+    """With --schedule wsd: the share of the steps, at the end, over which the rate falls."""
+
+    # --- Optimizer and model ---
     weight_decay: float = bounded(0.0, ge=0)
-    """AdamW's decay."""
+    """The weight decay of the AdamW optimizer."""
     decay_biases: bool | None = added_setting(None, before=False)
     """Decay biases and norms too. Unless given, only an optimizer that the DeepSpeed config names does so."""
     gradient_clipping: float = added_setting(1.0, before=1.0, ge=0)
     """The gradient's largest norm, where the DeepSpeed config gives none or "auto"; 0 does not clip."""
     adam_beta1: float = bounded(0.9, ge=0, lt=1)
-    """AdamW's first beta."""
+    """How slowly AdamW forgets past gradients."""
     adam_beta2: float = bounded(0.999, ge=0, lt=1)
-    """AdamW's second beta."""
+    """How slowly AdamW forgets their squares."""
     adam_epsilon: float = bounded(1e-8, ge=0)
-    """AdamW's epsilon."""
+    """The small number that AdamW adds before it divides."""
     dropout: float | None = bounded(None, ge=0, lt=1)
     """Every dropout rate of the model, for this run; the model's own unless given."""
     precision: Literal["auto", "fastest", "fp32", "bf16"] = added_setting("auto", before="auto")
-    """Of the arithmetic. auto follows the DeepSpeed config, which gives a CPU fp32. fastest takes a CPU's bf16 too."""
+    """The number format. auto follows the DeepSpeed config, and is fp32 on a CPU. fastest also takes bf16 on a CPU that
+    has it."""
     seed: int = bounded(42, ge=0, lt=2**63)
     """Decides the order, the masks, dropout and any fresh weights."""
     replace_vocabulary: bool = False
     """Accept a corpus whose vocabulary does not extend the model's. Each embedding starts from its old tokens."""
 
+    # --- Speed and memory ---
     micro_batch_size: int | None = bounded(None, ge=1)
-    """Blocks in one forward pass on one rank; chosen from the device's memory unless given."""
+    """Blocks in one forward pass on one rank (process). Unset: chosen from the device's memory."""
     activation_checkpointing: bool = False
     """Compute each layer again in the backward pass, to save memory."""
     fast_path: Literal["auto", "compiled", "eager", "off"] = "auto"
@@ -130,10 +150,11 @@ class PretrainSettings(Settings):
     loader_workers: int = bounded(1, ge=0, le=64)
     """Threads on each rank that read and mask ahead of training; 0 does it in line."""
 
+    # --- Logs, checkpoints and stopping ---
     log_every: int = bounded(10, ge=1)
     """Steps between training lines in metrics.jsonl."""
     eval_every: int | None = bounded(None, ge=1)
-    """Steps between held-out losses; from 100 to 5,000, growing with the run, unless given."""
+    """Steps between measurements of the loss on held-out notes. Unset: 100 to 5,000, growing with the run."""
     eval_blocks: int = bounded(512, ge=1, le=MOST_BLOCKS)
     """The most held-out blocks to score."""
     save_every: int = bounded(1000, ge=1)
@@ -146,12 +167,16 @@ class PretrainSettings(Settings):
     """Save and exit at this step. The same command without it resumes."""
     timeout_seconds: int = bounded(600, ge=1)
     """How long a rank waits for the others before it gives up."""
+
+    # --- Planning a run ---
     dry_run: bool = False
     """Time a few steps, print what the run would take, and write nothing."""
     gpus: int | None = added_setting(None, before=None, ge=1, le=MOST_BLOCKS)
     """With --dry_run: the GPUs that the run will have, each like this device."""
     link_gbps: float | None = added_setting(None, before=None, gt=0)
     """With --dry_run: gigabits a second of the slowest link between them, such as a node's network."""
+
+    # --- Logs, checkpoints and stopping ---
     report_to: list[str] = added_setting([], before=[])
     """Also log to `mlflow` or `wandb`, beside metrics.jsonl and TensorBoard. Each is an extra of that name."""
 
@@ -205,7 +230,10 @@ class PretrainSettings(Settings):
 
 @dataclass
 class ConvertSettings(Settings):
-    """Adds the model to a checkpoint that an earlier release wrote, so that any command can take it as --model."""
+    """Adds the model to a checkpoint that an earlier release wrote, so that any command can take it as --model.
+
+    $ clinmlm convert run
+    """
 
     checkpoint: str = simple_parsing.field(positional=True)
     """A checkpoint's folder, or a run's for its newest."""

@@ -10,32 +10,47 @@ from clinmlm.core.errors import ClinmlmError, ReportedError, TemporaryError
 
 __all__ = ["main"]
 
-COMMANDS = {
-    "demo": "run the whole job on made-up notes",
-    "preprocess": "turn notes into a corpus",
-    "tag": "print each note's sentences and entities",
-    "lexicon": "compile lexicons into one file that opens at once",
-    "inspect": "check a corpus and describe it",
-    "vocabulary": "give a model a tokenizer that suits the notes",
-    "pretrain": "continue pretraining an encoder on a corpus",
-    "convert": "make a model of a checkpoint that an earlier release wrote",
-    "finetune": "fine-tune and score encoders on a task",
-    "distill": "teach a small model what a larger NER model finds",
-    "predict": "apply fine-tuned models to new notes, for a table of findings",
-    "export": "write a fine-tuned model as ONNX",
-    "score": "score prediction files",
-    "study": "run a whole experiment: corpora, arms, seeds and tasks",
-    "compare": "test whether one model's scores beat another's",
-    "analyze": "the papers' analyses: pieces, ablate, errors, attention",
-    "report": "write one HTML page on a corpus, a run, results or a study",
-    "audit": "test what a model remembers, or whether a corpus holds test documents",
-    "doctor": "check that clinmlm works on this host",
+GROUPS = {
+    "Try it": {
+        "demo": "run the whole job on made-up notes",
+        "doctor": "check that clinmlm works on this host",
+    },
+    "From notes to findings, in order": {
+        "lexicon": "compile your lists of terms and codes into one file",
+        "preprocess": "turn notes into a corpus",
+        "inspect": "check a corpus and describe it",
+        "pretrain": "continue pretraining an encoder on a corpus",
+        "finetune": "fine-tune and score encoders on annotated notes",
+        "analyze": "see a model's mistakes (`analyze errors`), or study its tokens and attention",
+        "report": "write one HTML page on a corpus, a run, results or a study",
+        "audit": "test what a model remembers, or whether a corpus holds test documents",
+        "predict": "write a table of the findings in new notes, by rule or by fine-tuned models",
+    },
+    "Make a model better or smaller": {
+        "vocabulary": "give a model a tokenizer that suits the notes",
+        "distill": "teach a small model what a larger NER model finds",
+    },
+    "Measure": {
+        "compare": "test whether one model's scores beat another's",
+        "score": "score prediction files",
+        "study": "run a whole experiment, over corpora, models, seeds and tasks",
+    },
+    "Other formats": {
+        "tag": "print each note's sentences and entities as JSON",
+        "export": "write a fine-tuned model as ONNX",
+        "convert": "make a model of a checkpoint that an earlier release wrote",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File too large")
-USAGE = "\n".join(
+USAGE = "\n\n".join(
     [
-        "usage: clinmlm COMMAND [--help]\n",
-        *(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()),
+        "usage: clinmlm COMMAND [flags]",
+        *(
+            "\n".join([f"{heading}:", *(f"  {name:<12}{summary}" for name, summary in group.items())])
+            for heading, group in GROUPS.items()
+        ),
+        "`clinmlm COMMAND --help` opens with an example and the few flags that you need.",
     ]
 )
 

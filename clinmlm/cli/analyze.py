@@ -2,13 +2,14 @@ from typing import Any
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.settings.flags import parse_settings
+from clinmlm.core.settings.help import description
 from clinmlm.core.terminal import aligned
 from clinmlm.workflows.analysis import command as analyses
 
 _ANALYSES: dict[str, Any] = {
+    "errors": (analyses.ErrorsSettings, analyses.errors),
     "pieces": (analyses.PiecesSettings, analyses.pieces),
     "ablate": (analyses.AblateSettings, analyses.ablate),
-    "errors": (analyses.ErrorsSettings, analyses.errors),
     "attention": (analyses.AttentionSettings, analyses.attention),
 }
 
@@ -16,7 +17,9 @@ _ANALYSES: dict[str, Any] = {
 def run(argv: list[str]) -> None:
     name, *arguments = argv or ["--help"]
     if name in ("-h", "--help"):
-        rows = [[f"  {each}", kind.__doc__] for each, (kind, _) in _ANALYSES.items()]
+        rows = [
+            [f"  {each}", description(kind).partition(". ")[0].rstrip(".")] for each, (kind, _) in _ANALYSES.items()
+        ]
         print("usage: clinmlm analyze ANALYSIS [--help]\n", aligned(rows), sep="\n")
     elif name not in _ANALYSES:
         raise ClinmlmError(f"no analysis {name}; choose from {', '.join(_ANALYSES)}")

@@ -20,8 +20,10 @@ class NoteSettings(Settings):
 
     keeps_origin: ClassVar[bool] = False  # whether the command shows each note's date, and offsets into it as stored
 
+    # --- Reading notes ---
     input: list[str]
-    """Files, folders or globs, local or in a bucket. The format is told from each file. - is standard input."""
+    """The notes: files, folders or globs, local or in a bucket. Each file's format is recognised. `-` is standard
+    input."""
     text_column: str | None = None
     """The column or JSON key that holds the note. By default `text`, `note_text` or another usual name."""
     patient_column: str | None = None
@@ -34,6 +36,8 @@ class NoteSettings(Settings):
     """What goes between those rows. `auto` is `nothing` for markup and for rows of one length, and else `space`."""
     version_column: str | None = added_setting(None, before=None)
     """The column that numbers a note's versions, of which the last is read. By default `note_csn_id`; or `none`."""
+
+    # --- Choosing notes ---
     keep: list[str] = added_setting([], before=[])
     """COLUMN=VALUE: read only such notes. A note needs one of the values given for each column."""
     since: str | None = added_setting(None, before=None)
@@ -43,17 +47,20 @@ class NoteSettings(Settings):
     date_column: str | None = added_setting(None, before=None)
     """The column of the note's date. By default `note_date`, `contact_date` or another usual name."""
     date_order: Literal["mdy", "dmy", "ymd"] | None = added_setting(None, before=None)
-    """How that column writes a date such as 3/2/2017: `mdy`, `dmy` or `ymd`."""
+    """How that column writes a date such as 3/2/2017: month, day or year first."""
     keep_superseded: bool = added_setting(False, before=False)
     """Also read FHIR documents whose status is `superseded`."""
+
+    # --- Reading notes ---
     keep_markup: bool = added_setting(False, before=False)
     """Leave RTF and HTML as they are, and do not turn them into plain text."""
     encoding: str = "utf-8"
     """The encoding of text, CSV and JSON files, such as cp1252 or utf-16."""
     quotes: Quotes = added_setting("auto", before="auto")
-    """In a table, `csv` quotes enclose cells, and `literal` ones are text. `auto` is csv, but stops where in doubt."""
+    """What a `"` in a table means: with `csv` it encloses a cell, and with `literal` it is text. `auto` is csv, but
+    stops where in doubt."""
     marked: bool = False
-    """The notes already mark their entities with <e> </e> and <t> </t>."""
+    """The notes already mark their entities with `<e> </e>` and their times with `<t> </t>`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

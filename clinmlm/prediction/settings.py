@@ -18,18 +18,27 @@ FINDINGS, OMOP = "findings", "omop"
 
 @dataclass(kw_only=True)
 class PredictSettings(InputSettings):
-    """Writes a table of the findings in new notes, by rule or by fine-tuned models. Or prints one model's answers."""
+    """Writes a table of the findings in new notes, by rule or by fine-tuned models. Or prints one model's answers.
+
+    $ clinmlm predict --input notes/ --lexicon terms.arrow --output findings.csv
+    $ clinmlm predict --input notes/ --model ner-results negation-results --output findings.parquet
+    """
 
     keeps_origin: ClassVar = True
 
     model: list[Path] = field(default_factory=list)
-    """Each a results folder, whose best run on dev is used, or a model's. An entity model comes first. Unset: rules."""
+    """Fine-tuned models: each the --output of `finetune`, whose best run on dev is used, or a model's folder. One that
+    finds entities comes first. Unset: the rules alone."""
     output: Path | None = None
     """The table of findings: a .csv, .parquet or .jsonl file. The same command goes on after a kill."""
+
+    # --- The output ---
     format: str = choice(FINDINGS, OMOP, default=FINDINGS)
     """The table's columns: our own, or those of OMOP's NOTE_NLP."""
     first_note_nlp_id: int = bounded(1, ge=0, lt=2**62)
     """With --format omop: the first row's id, for adding to a table that has rows."""
+
+    # --- Entities, codes and context ---
     lexicon: list[str] = field(default_factory=list)
     """Term lists or vocabularies, as for `tag`. They give the codes, and the entities where no model does."""
     link_threshold: float = bounded(THRESHOLD, ge=0, le=1)
@@ -37,11 +46,17 @@ class PredictSettings(InputSettings):
     context_rules: list[str] = field(default_factory=list)
     """YAML files of cues and headings, which extend the built-in rules for negation and other context."""
     no_fallback: bool = simple_parsing.field(default=False, action="store_true")
-    """Use a model even if the rule for its column beat it on its dev set."""
+    """Use a model even if the built-in rules did its task, such as negation, better on its dev set."""
+
+    # --- The output ---
     overwrite: bool = simple_parsing.field(default=False, action="store_true")
     """Start again, and replace that table once the new one is whole."""
+
+    # --- Entities, codes and context ---
     time_types: list[str] = field(default_factory=list)
     """The types that are times, or `none`. Unset: date, time, duration, frequency, timex and those of fine-tuning."""
+
+    # --- Running the job ---
     max_bad_fraction: float = bounded(0.0, ge=0, le=1)
     """Leave out records that cannot be read, and fail only if they are more than this share. 0 stops at the first."""
     per_sentence: bool = simple_parsing.field(default=False, action="store_true")
@@ -69,7 +84,10 @@ class PredictSettings(InputSettings):
 
 @dataclass(kw_only=True)
 class ExportSettings(Settings):
-    """Writes a fine-tuned model in another format, once it has shown that the answers stay the same."""
+    """Writes a fine-tuned model in another format, once it has shown that the answers stay the same.
+
+    $ clinmlm export --model results --onnx --output exported
+    """
 
     model: Path
     """A results folder, whose best run on dev is used, or a model's folder."""

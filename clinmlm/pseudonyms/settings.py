@@ -15,22 +15,26 @@ from clinmlm.notes.settings import NoteSettings
 class PseudonymSettings(Settings):
     """How identifiers are found and replaced."""
 
+    # --- Replacing identifiers ---
     pseudonymise: bool = added_setting(False, before=False)
-    """Replace identifiers with surrogates: those that patterns, the record and the sources below find."""
+    """Replace names, dates and other identifiers with surrogates (made-up values). They are found by patterns, by the
+    note's own columns, and by --roster and --phi_tagger."""
     pseudonym_key: str | None = added_setting(None, before=None)
     """The file of the secret that surrogates are drawn from. A missing one is made. Keep it, and never share it."""
     identifier_columns: list[str] = added_setting([], before=[])
     """Columns or JSON keys of the patient's identifiers, besides those with usual names, such as `patient_name`."""
     roster: str | None = added_setting(None, before=None)
-    """A table of such columns, with a row for each patient."""
+    """A table of patients' identifiers, such as names and addresses, with a row for each patient."""
     phi_tagger: str | None = added_setting(None, before=None)
     """A token classifier that finds identifiers: a Hugging Face name or folder, or the --output of `finetune`."""
     phi_threshold: float | None = added_setting(None, before=None, gt=0, lt=1)
-    """Its probability from which a word is replaced. By default what `finetune --target_recall` chose, or 0.5."""
+    """A word is replaced if --phi_tagger gives it at least this probability. Unset: what `finetune --target_recall`
+    chose, or 0.5."""
     phi_keep: list[str] = added_setting([], before=[])
-    """Kinds of identifier, or that tagger's own types, to leave as they are, such as `age sex`."""
+    """Kinds of identifier, or types of --phi_tagger, to leave as they are, such as `age sex`."""
     patterns_are_enough: bool = added_setting(False, before=False)
-    """Also take notes whose patient's name nothing gives. Only names after a title or a label are then replaced."""
+    """Accept notes whose patient's name no column, --roster or --phi_tagger gives. Only names after a title or a label
+    are then replaced."""
     locale: str = added_setting("en_US", before="en_US")
     """The notes' language and country, for surrogates, canaries and the order of a date's numbers."""
 

@@ -25,7 +25,10 @@ _SHOWN = ("note_id", "text", "type", "probability", "negation")
 
 @dataclass
 class DemoSettings(Settings):
-    """Goes from made-up notes to an adapted encoder, a report and a table of findings, in a minute or two on a CPU."""
+    """Goes from made-up notes to an adapted encoder, a report and a table of findings, in a minute or two on a CPU.
+
+    $ clinmlm demo
+    """
 
     output: Path = Path("clinmlm-demo")
     """The folder for everything that it makes. The same command goes on where it stopped."""

@@ -24,7 +24,10 @@ STAGE_SECONDS = 900
 
 @dataclass
 class DoctorSettings(Settings):
-    """Prints versions and devices, and tries Beam, the kernel, DeepSpeed and the model. It needs no network."""
+    """Prints versions and devices, and tries Beam, the compiled masking, DeepSpeed and a model. It needs no network.
+
+    $ clinmlm doctor --model base
+    """
 
     model: str | None = None
     """The model to try, by name or folder. By default a very small BERT with fresh weights."""

@@ -16,14 +16,17 @@ from clinmlm.preprocessing.summary import describe
 
 @dataclass
 class InspectSettings(Settings):
-    """Checks every byte of a corpus against its manifest, describes it, and warns if it looks wrong."""
+    """Checks every byte of a corpus against its manifest, describes it, and warns if it looks wrong.
+
+    $ clinmlm inspect corpus --examples 1
+    """
 
     corpus: str = field(positional=True)
     """The --output of `clinmlm preprocess`."""
     json: bool = field(default=False, action="store_true")
     """Print one JSON object."""
     examples: int = bounded(0, ge=0)
-    """Also print this many masked blocks. They are patients' text."""
+    """Also print this many training sequences, as masked. They are patients' text."""
 
 
 def inspect(settings: InspectSettings, colour: bool = False) -> dict[str, Any]:

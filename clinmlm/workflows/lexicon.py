@@ -11,7 +11,11 @@ from clinmlm.tagging.lexicons.stored import write_lexicons
 
 @dataclass(kw_only=True)
 class LexiconSettings(Settings):
-    """Compiles lexicons into one file for --lexicon, which opens at once, and which a machine's workers share."""
+    """Compiles lexicons (lists of terms and their codes) into one file for --lexicon, which opens at once, and which a
+    machine's workers share.
+
+    $ clinmlm lexicon --input MRCONSO.RRF our-terms.tsv --output terms.arrow
+    """
 
     input: list[str]
     """Tables of terms, OBO ontologies, MRCONSO.RRF, RXNCONSO.RRF, Athena's CONCEPT.csv or MedCAT's CSV."""

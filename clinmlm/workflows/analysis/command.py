@@ -18,7 +18,10 @@ from clinmlm.workflows.pages.blocks import Section
 
 @dataclass(kw_only=True)
 class PiecesSettings(ReadingSettings):
-    """Pieces per sentence and per entity, beside the words, for each tokenizer on each corpus."""
+    """Counts the tokens that each tokenizer needs for a sentence and for an entity, on each corpus.
+
+    $ clinmlm analyze pieces --tokenizer base base-with-words --input notes/
+    """
 
     tokenizer: list[str]
     """Hugging Face names or folders."""
@@ -36,7 +39,11 @@ class PiecesSettings(ReadingSettings):
 
 @dataclass(kw_only=True)
 class AblateSettings(ReadingSettings):
-    """Copies a model twice: without the entity words that only it keeps whole, and with another tokenizer."""
+    """Tests what a clinical vocabulary is worth. It copies a model twice, for you to fine-tune: without the entity
+    words that only it keeps whole, and with another tokenizer.
+
+    $ clinmlm analyze ablate --model pubmedbert --reference bert --task ner --data annotated/ --output copies
+    """
 
     model: str
     """A WordPiece model with an in-domain vocabulary, such as PubMedBERT."""
@@ -52,7 +59,10 @@ class AblateSettings(ReadingSettings):
 
 @dataclass(kw_only=True)
 class ErrorsSettings(Settings):
-    """What one model gets right and another wrong, by class and by sentence distance."""
+    """What one model gets right and another wrong, by class and by sentence distance.
+
+    $ clinmlm analyze errors results/base results/final
+    """
 
     a: Path = field(positional=True)
     """One model's results folder, as for `compare`."""
@@ -64,16 +74,19 @@ class ErrorsSettings(Settings):
 
 @dataclass(kw_only=True)
 class AttentionSettings(Settings):
-    """Plots one head's attention over one instance, for each model."""
+    """Plots what one attention head looks at in one sentence, for each model.
+
+    $ clinmlm analyze attention --model base run/final --text 'steroid <e> injection </e> <t> date </t>'
+    """
 
     model: list[str]
     """Encoders by name or folder, or results folders."""
     text: str
-    """The instance with its markers, such as 'steroid <e> injection </e> <t> date </t>'. The page will show it."""
+    """The sentence, with any markers. The page will show it."""
     layer: int = -1
-    """From 0; -1 is the last."""
+    """The layer, counted from 0; -1 is the last."""
     head: int = 0
-    """From 0."""
+    """The attention head, counted from 0."""
     output: Path = Path("attention.html")
     """The HTML page."""
 

@@ -77,12 +77,15 @@ def _good_seeds(side: Side) -> int:
 
 @dataclass
 class CompareSettings(Settings):
-    """Tests whether B's scores differ from A's, task by task."""
+    """Tests whether model B's scores differ from model A's by more than chance, task by task.
+
+    $ clinmlm compare results/base results/final
+    """
 
     a: Path = field(positional=True)
     """The baseline: one model's results folder, an arm's in a study, or a CSV file with `seed` and `score` columns."""
     b: Path = field(positional=True)
-    """The other model's."""
+    """The same for the other model."""
     json: bool = field(default=False, action="store_true")
     """Print one JSON object."""
 

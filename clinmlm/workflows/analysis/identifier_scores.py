@@ -22,7 +22,10 @@ FORMAT_VERSION = 1
 
 @dataclass(kw_only=True)
 class IdentifierScoreSettings(PseudonymSettings, ReadingSettings):
-    """Counts the annotated identifiers' words that --pseudonymise would replace, and the other words that it would."""
+    """Counts the annotated identifiers' words that --pseudonymise would replace, and the other words that it would.
+
+    $ clinmlm score --pseudonymise --data annotated-identifiers/ --phi_tagger phi-results
+    """
 
     data: Path
     """Notes with their identifiers annotated, in any format of `ner`. Its test or dev split is scored, or else all."""

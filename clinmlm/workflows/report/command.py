@@ -15,7 +15,10 @@ from clinmlm.workflows.studies.layout import REPORT_FILE
 
 @dataclass
 class ReportSettings(Settings):
-    """Writes one HTML page that needs no other file, and its tables and figures as CSV and SVG."""
+    """Writes one HTML page that needs no other file, and its tables and figures as CSV and SVG.
+
+    $ clinmlm report corpus run results
+    """
 
     folders: list[Path] = field(positional=True, nargs="+")
     """One study; or any corpora, runs and results. The first results are what the others are compared with."""

@@ -25,7 +25,11 @@ from clinmlm.workflows.studies.tagger_scores import write_tagger_scores
 
 @dataclass
 class StudySettings(Settings):
-    """Runs a whole experiment and writes its report. The same command goes on where it stopped."""
+    """Runs a whole experiment from one YAML file, over corpora, kinds of model, seeds and tasks, and writes its report.
+    The same command goes on where it stopped.
+
+    $ clinmlm study experiment.yaml --output experiment --dry_run
+    """
 
     file: str = field(positional=True)
     """A study's YAML file, or the name of one that ships with clinmlm."""
