@@ -5,4 +5,5 @@ import sys
 from clinmlm.cli import main
 
 if __name__ == "__main__":
-    main(["finetune", *sys.argv[1:]])
+    sys.argv.insert(1, "finetune")
+    main()

@@ -5,4 +5,5 @@ import sys
 from clinmlm.cli import main
 
 if __name__ == "__main__":
-    main(["preprocess", *sys.argv[1:]])
+    sys.argv.insert(1, "preprocess")
+    main()

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from clinmlm.core.errors import ClinmlmError, ReportedError, TemporaryError
+from clinmlm.core.imports import quicken_imports
 
 __all__ = ["main"]
 
@@ -64,6 +65,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(USAGE)
         return
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    if argv is None:  # the process is the command's own
+        quicken_imports()
     try:
         if command not in COMMANDS:
             raise ClinmlmError(f"no command {command}; choose from {', '.join(COMMANDS)}")

@@ -17,6 +17,7 @@ import torch.distributed as dist
 
 from clinmlm.core.devices import open_device, usable_gpus
 from clinmlm.core.errors import ClinmlmError, TemporaryError
+from clinmlm.core.imports import hiding
 from clinmlm.core.processes import keep_freed_memory
 from clinmlm.core.storage.buckets import BucketAwayError
 from clinmlm.core.terminal import say
@@ -172,7 +173,7 @@ def explain_failures(timeout_seconds: int) -> Iterator[None]:
 def import_deepspeed() -> Any:
     # DeepSpeed logs to the stdout of the moment of its import, and warns about every CPU.
     logging.getLogger("DeepSpeed").addFilter(lambda record: record.levelno >= logging.ERROR)
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr), hiding("mlflow"):  # which takes seconds, and only its tuner uses
         import deepspeed
     return deepspeed
 

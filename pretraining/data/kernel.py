@@ -30,7 +30,8 @@ SPAN_LENGTH_CDF = (1 - 0.8 ** np.arange(1, 11)) / (1 - 0.8**10)
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 # Without reference counts: these allocate nothing, and counting costs more than a short block's work.
-step = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+# Only kernels call them, and the wrappers for other callers are slow to compile.
+step = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 @step

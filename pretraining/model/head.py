@@ -35,6 +35,21 @@ def padded_vocabulary_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels:
     return losses.sum(), losses.detach()
 
 
+def chunked_losses(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """`ChunkedLoss` with no gradient, for scoring."""
+    weight, bias = weight.to(hidden.dtype), bias.to(hidden.dtype)
+    chunks = zip(hidden.tensor_split(parts := -(-len(labels) // CHUNK_ROWS)), labels.tensor_split(parts), strict=True)
+    losses = torch.cat([_probabilities(rows, weight, bias, truth)[1] for rows, truth in chunks])
+    return losses.sum(), losses
+
+
+def _probabilities(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """And each label's loss. The floor caps that at 87; a gradient stays exact."""
+    scores = product(hidden, weight, bias)
+    torch.softmax(scores, 1, out=scores)
+    return scores, -scores[torch.arange(len(scores)), labels].float().clamp(min=torch.finfo(scores.dtype).tiny).log()
+
+
 class ChunkedLoss(torch.autograd.Function):
     """For CPUs, where logits cost more to move than to compute: one buffer holds them, then their gradient."""
 
@@ -44,12 +59,8 @@ class ChunkedLoss(torch.autograd.Function):
         weight, bias = weight.to(hidden.dtype), bias.to(hidden.dtype)
         for first in range(0, len(hidden), CHUNK_ROWS):
             chunk = slice(first, first + CHUNK_ROWS)
-            scores = product(hidden[chunk], weight, bias)
-            torch.softmax(scores, 1, out=scores)
-            truth = torch.arange(len(scores)), labels[chunk]
-            # The floor caps a reported loss at 87; the gradient stays exact.
-            losses[chunk] = -scores[truth].float().clamp(min=torch.finfo(scores.dtype).tiny).log()
-            scores[truth] -= 1
+            scores, losses[chunk] = _probabilities(hidden[chunk], weight, bias, labels[chunk])
+            scores[torch.arange(len(scores)), labels[chunk]] -= 1
             torch.mm(scores, weight, out=to_hidden[chunk])  # oneDNN rounds too much over so long a sum
             # A column of ones gives the bias's gradient in the same pass as the weight's.
             part = product(functional.pad(hidden[chunk], (0, 1), value=1).T, scores.T)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from clinmlm.core.encoders.backbone import Weights, linear, norm, weights
 from clinmlm.core.encoders.families import family_of
-from clinmlm.pretraining.model.head import ChunkedLoss, Losses, padded_vocabulary_loss
+from clinmlm.pretraining.model.head import ChunkedLoss, Losses, chunked_losses, padded_vocabulary_loss
 from clinmlm.pretraining.model.tensors import Tensors
 from clinmlm.pretraining.model.type_head import type_head_of, type_loss
 
@@ -44,8 +44,9 @@ class PackedEncoder(nn.Module):
         transform = weights(dense), weights(last_norm), last_norm.eps
         weight, bias = weights(self.model.get_output_embeddings())
         decoder = weight, weight.new_zeros(len(weight)) if bias is None else bias
-        if hidden.is_cpu and hidden.dtype != torch.float16 and self.training and not self.backbone.compiles:
-            return ChunkedLoss.apply(_transform(hidden, *transform), *decoder, labels)
+        if hidden.is_cpu and hidden.dtype != torch.float16 and not self.backbone.compiles:
+            loss = ChunkedLoss.apply if torch.is_grad_enabled() else chunked_losses
+            return loss(_transform(hidden, *transform), *decoder, labels)
         return self.backbone.run(_head_loss, hidden, *transform, decoder, labels)
 
 

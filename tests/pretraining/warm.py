@@ -5,14 +5,19 @@ import functools
 import gc
 import importlib
 import os
+import sys
 import tempfile
 
 import numpy as np
+
+from clinmlm.core.imports import quicken_imports
 
 os.environ.update(DS_ACCELERATOR="cpu", CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
 
 
 def warm_up():
+    quicken_imports()
+    del sys.modules["accelerate"]  # a test runs Trainer
     importlib.import_module("clinmlm.pretraining.cluster.group").import_deepspeed()
     for name in ["checkpoint.ds_to_universal", "runtime.zero.muon.muon_optimizer", "runtime.zero.stage3"]:
         importlib.import_module(f"deepspeed.{name}")

@@ -84,7 +84,14 @@ class Page(NamedTuple):
         ids, flags, *offsets = (column.values for column in row.columns)
         # Ten times as fast as Arrow's own conversion of bits.
         word_starts = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), count=len(flags), bitorder="little")
-        return cls(ids.to_numpy(), word_starts.view(bool), *(values.to_numpy() for values in offsets))
+        return cls(_view(ids), word_starts.view(bool), *map(_view, offsets))
+
+
+def _view(values: pa.Array) -> np.ndarray:
+    """As `to_numpy` gives it, which would import pandas wherever that is installed."""
+    view = np.from_dlpack(values)
+    view.flags.writeable = False  # an empty one too, or the kernel would be compiled a second time
+    return view
 
 
 class PageEntry(NamedTuple):

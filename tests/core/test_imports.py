@@ -1,0 +1,38 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from clinmlm.core.imports import hiding
+
+PROGRAM = """
+import gc, sys
+from clinmlm.core.imports import quicken_imports
+quicken_imports()
+from clinmlm.pretraining.cluster.group import import_deepspeed
+import_deepspeed()
+import clinmlm.pretraining.engine.rank, numba.np.arraymath, transformers.models
+print(sorted(name for name in ("accelerate", "mlflow", "scipy.linalg", "sklearn") if sys.modules.get(name)))
+print(gc.isenabled(), gc.get_freeze_count() > 5 * len(gc.get_objects()))
+print(transformers.models.BertConfig is transformers.BertConfig)
+from scipy.linalg import det
+print(det([[2.0]]))
+sys.exit("the last line")
+"""
+
+
+@pytest.mark.slow
+def test_a_command_imports_nothing_that_it_does_not_use_and_ends_with_its_own_last_line():
+    done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == ("[]\nTrue True\nTrue\n2.0\n", "the last line\n")
+
+
+def test_a_hidden_module_comes_back_as_it_was():
+    sys.modules.pop("colorsys", None)
+    with hiding("json", "colorsys"):
+        for name in ("json", "colorsys"):
+            with pytest.raises(ModuleNotFoundError):
+                __import__(name)
+    assert __import__("json") is json
+    assert __import__("colorsys").rgb_to_hsv(0, 0, 0) == (0, 0, 0)
