@@ -12,6 +12,7 @@ _POSITIONS = frozenset(read_wordlist("positions"))
 _HEADING_KEYS = frozenset(map(fold_word, read_wordlist("headings")))
 _HEADING_OR_COMMON = _HEADING_KEYS | COMMON_KEYS
 _MAX_HEADING_WORDS = 7
+_SERVICES = frozenset(("clinic", "department", "team", "ward"))  # `epilepsy clinic` is a place, and no finding
 _JOINED_TYPES = ("anatomical_site", "procedure")  # `femoral artery`, `Doppler examination`
 _MAX_JOINED_WORDS = 8
 
@@ -38,7 +39,9 @@ def in_context(matches: Iterable[tuple[int, int, str | None, str]], words: list[
                 entity_type, code = defined.get(word.text) or (entity_type, code)
                 if word.key in COMMON_KEYS and _is_shouted(words, first):
                     continue
-        if entity_type is None or (word.key in _HEADING_KEYS and _is_heading(words, first, stop, last_stop)):
+        if entity_type is None or words[stop].key in _SERVICES:
+            continue
+        if word.key in _HEADING_KEYS and _is_heading(words, first, stop, last_stop):
             continue
         if entity_type == "anatomical_site":
             while first > last_stop and words[first - 1].key in _POSITIONS and stop - first < _MAX_JOINED_WORDS:

@@ -153,6 +153,7 @@ def test_a_code_follows_its_match_through_its_neighbours(with_codes):
     [
         *("CHIEF COMPLAINT: ", "Chief complaint\n\n", "ALLERGIES: ", "Drug allergies: ", "MEDICATIONS ON ADMISSION:\n"),
         *("REVIEW OF SYSTEMS\n\n", "ADMISSION NOTE\n\n", "PREOPERATIVE DIAGNOSIS: ", "Assessment and Plan: ", "PE: "),
+        *("Epilepsy clinic\n\n", "Heart failure team: "),
     ],
 )
 def test_a_headings_word_is_no_finding(heading):
@@ -173,6 +174,13 @@ def test_a_finding_may_look_like_a_heading(text, last):
     assert tagged(text)[-1][0] == last
 
 
+def test_names_that_no_rule_of_spelling_reaches_are_listed():
+    """These stems leave too few letters before them, and this possessive has no `s`."""
+    drugs = ["losartan", "diazepam", "nystatin", "alteplase"]
+    assert tagged(", ".join(drugs)) == [(name, "medication") for name in drugs]
+    assert tagged("Has Graves' disease.") == [("Graves' disease", "disease_disorder")]
+
+
 def test_no_entity_crosses_the_given_sentences():
     assert [entity[:2] for entity in CORE.entities("chest pain", [(0, 5), (6, 10)])] == [(0, 5), (6, 10)]
     assert CORE.entities("fever", []) == []
@@ -185,7 +193,7 @@ def test_entities_stay_short():
 
 def test_a_full_cache_changes_nothing(monkeypatch):
     lines = files("clinmlm.demo_data").joinpath("notes.jsonl").read_text(encoding="utf-8").splitlines()
-    text = "\n\n".join(json.loads(line)["text"] for line in lines[:10])
+    text = "\n\n".join(json.loads(line)["text"] for line in lines[:20])
     expected = tagged(text)
     monkeypatch.setattr(words, "_MAX_PIECES", 3)
     assert len(expected) > 200 and tagged(text) == expected

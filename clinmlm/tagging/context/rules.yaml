@@ -16,7 +16,7 @@ version: 1
 
 lists:
   # An `either` cue speaks of what is before it when one of these follows.
-  closer: [",", ".", ";", ")", "(", "-", "(and|but|by|on|in|at|with|after|as|since|due|because|per|today|yesterday|last|so|or)",
+  closer: [",", ".", ";", ")", "(", "-", "(and|but|by|on|in|at|with|after|as|since|due|because|per|today|yesterday|overnight|last|so|or)",
     "(when|while|during|given|from|until|prior|before|secondary|now|via|based|over|upon|though|although|however|without|following)"]
   # A short line is an item of a list, unless it ends in one of these.
   leader: any, known, acute, recent, new, significant, further, other, focal, denies, (is|are|was|were|has|had|have|with|reports|shows) no
@@ -143,7 +143,7 @@ triggers:
   # What a denial does not reach: `no retinopathy from diabetes`, `no hypoglycemia on insulin`, `no fever, gout is stable`.
   - {sets: not_negated, words: 3, until: "(,|<conjunction>)", cues: from}
   - {sets: "not_negated, certain", only_types: disease_disorder, words: 3, until: "(,|<conjunction>|<kin>|having|family|for)", cues: "his, her"}
-  - {sets: "not_negated, current", only_types: medication, words: 3, until: "(,|.)", unless: "if, was, were, had, been", cues: "on"}
+  - {sets: "not_negated, current", only_types: medication, words: 3, until: "(,|.)", unless: "if, was, were, had, having", cues: "on"}
   - sets: not_negated, current
     only_types: disease_disorder
     scope: either
@@ -157,6 +157,8 @@ triggers:
     until: (,|<conjunction>|with)
     unless: if, no
     cues: (was|is|came back) positive
+  # A test that has a result was done: `no fever, and lactate is 1.2`.
+  - {sets: not_negated, only_types: procedure, scope: backward, words: 4, until: "(,|<conjunction>|no)", cues: "<be> (<number>|normal)"}
   - {sets: "negated, certain", scope: answer, cues: "no, none, n, false, never, denies, denied, nil, none (known|reported)"}
   - {sets: "negated, historical", cues: "no (known|) <history>"}
   - {sets: "not_negated, certain", scope: answer, cues: "yes, y, true, present, positive, confirmed"}
@@ -208,10 +210,10 @@ triggers:
     cues: >-
       <history>, (<history>|history significant|history notable|history remarkable) (of|for), (past|prior|previous|remote) (medical|surgical|) history,
       psh, pshx, (previously|formerly) (had|diagnosed with|treated for), used to (have|be), (recovered|cured) (from|of), survivor of
-    until: (on|taking|takes)
+    until: (on|taking|takes|has)
   - sets: historical
     words: 5
-    until: [",", "(with|and|for|on|showed|shows|revealed|demonstrated|was|is)"]
+    until: [",", "(with|and|for|on|showed|shows|revealed|demonstrated|was|is|has)"]
     cues: previous, prior, former, formerly, remote, old, healed, childhood, past, ex
   - {sets: historical, scope: backward, words: 4, until: [",", "(with|his|her|a|the|and|no)"], cues: "(history|hx) (,|and|or|)"}
   - sets: historical
@@ -294,7 +296,7 @@ triggers:
     only_types: medication
     cues: (allergic|allergy|allergies|intolerant|intolerance|hypersensitivity|anaphylaxis|reaction) (to|of), avoid
     until: (takes|taking|on|so|given|start|started|use)
-  - {sets: hypothetical, only_types: medication, scope: backward, words: 2, until: [","], cues: "allergy, allergic, intolerance"}
+  - {sets: hypothetical, only_types: medication, scope: backward, words: 2, until: [",", for], cues: "allergy, allergic, intolerance"}
 
   # Experiencer
   - sets: other
@@ -303,10 +305,11 @@ triggers:
       <kin>, (his|her|their) (child|children|baby|kids),
       family (medical|) (history|hx|h/o), fh, fhx, fam hx, famhx, fmh, (sick|household) (contact|contacts), donor,
       born to, (infant|baby|child|son|daughter) of, <whose> <ailing> <kin>
+  - {sets: "negated, other", cues: "no (relative|relatives|family member|family members) (has|have|had|with)"}
   - {sets: other, scope: self, cues: <whose> <ailing> <kin>}
   - sets: other
     except_types: []
-    cues: ["(with|by|to|for|of) (<whose>|) <kin> (,|) (who|whose)"]
+    cues: ["(with|by|to|for|of|from) (<whose>|) <kin> (,|) (who|whose)"]
   - sets: other
     except_types: []
     scope: backward
@@ -359,6 +362,7 @@ false_cues:
   - if (needed|necessary|tolerated)
   - (second|secondary|chest|head) shot
   - <kin> <tells>
+  - dear <kin>
   - (with|by|per|to|from|according to) (<whose>|) <kin>
   - (mother|father) of (<count>|the baby)
   - (is|as) a (mother|father|grandmother|grandfather|parent|caregiver)
@@ -404,7 +408,7 @@ ends:
     - (of|for|from|to) (his|her|their)
   other:
     - (patient|pt|himself|herself|personal)
-    - (,|and) (now|currently|here|today)
+    - (,|and) (now|currently|here|today|so|therefore)
 
 sections:
   chief_complaint:
