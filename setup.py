@@ -75,6 +75,7 @@ setup(
             "hypothesis>=6.177,<7",
             "import-linter>=2.18,<3",
             "ipykernel>=7,<8",
+            "markdown-it-py>=4,<5",
             "moto[server]>=5.2,<6",
             "mypy>=2.5,<2.6",
             "nbclient>=0.11,<1",

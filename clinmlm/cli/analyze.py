@@ -6,7 +6,7 @@ from clinmlm.core.settings.help import description
 from clinmlm.core.terminal import aligned
 from clinmlm.workflows.analysis import command as analyses
 
-_ANALYSES: dict[str, Any] = {
+ANALYSES: dict[str, Any] = {
     "errors": (analyses.ErrorsSettings, analyses.errors),
     "pieces": (analyses.PiecesSettings, analyses.pieces),
     "ablate": (analyses.AblateSettings, analyses.ablate),
@@ -17,14 +17,12 @@ _ANALYSES: dict[str, Any] = {
 def run(argv: list[str]) -> None:
     name, *arguments = argv or ["--help"]
     if name in ("-h", "--help"):
-        rows = [
-            [f"  {each}", description(kind).partition(". ")[0].rstrip(".")] for each, (kind, _) in _ANALYSES.items()
-        ]
+        rows = [[f"  {each}", description(kind).partition(". ")[0].rstrip(".")] for each, (kind, _) in ANALYSES.items()]
         print("usage: clinmlm analyze ANALYSIS [--help]\n", aligned(rows), sep="\n")
-    elif name not in _ANALYSES:
-        raise ClinmlmError(f"no analysis {name}; choose from {', '.join(_ANALYSES)}")
+    elif name not in ANALYSES:
+        raise ClinmlmError(f"no analysis {name}; choose from {', '.join(ANALYSES)}")
     else:
-        kind, analyse = _ANALYSES[name]
+        kind, analyse = ANALYSES[name]
         result = analyse(settings := parse_settings(kind, arguments, f"analyze {name}"))
         print(result if isinstance(result, str) else result.as_text())
         if settings.output and not isinstance(result, str):

@@ -16,9 +16,10 @@ from clinmlm.models.tasks.documents import with_chunks_as_read
 
 EXPERIMENT_FILE = "experiment.json"
 FORMAT_VERSION = 2
+READ_FROM = "read_from"  # a key: where the annotated notes last were, for `analyze errors`
 _GRID = ("learning_rate", "batch_size", "seeds")  # a later command may add to these
 _PLACES = ("model", "data", "lexicon", "context_rules")  # stored as checksums
-_NOT_COMPARED = ("version", "recipe", "derived", *_GRID)
+_NOT_COMPARED = ("version", "recipe", "derived", READ_FROM, *_GRID)
 _NOT_INHERITED = (*_PLACES, "recipe", "seeds", "train_documents")
 
 

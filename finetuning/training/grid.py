@@ -13,7 +13,7 @@ from clinmlm.core.storage import make_folder
 from clinmlm.core.storage.records import read_versioned, write_json
 from clinmlm.core.terminal import say
 from clinmlm.finetuning.baselines.rule import rules_checksum
-from clinmlm.finetuning.training.experiment_file import claim_folder
+from clinmlm.finetuning.training.experiment_file import READ_FROM, claim_folder
 from clinmlm.finetuning.training.plan import Experiment, Trial
 from clinmlm.finetuning.training.runner import MODEL_FOLDER, TRIAL_FILE
 from clinmlm.finetuning.training.testing import RUN_FILE
@@ -35,7 +35,8 @@ def run_grid(experiments: list[Experiment]) -> list[Record]:
     make_folder(str(settings.output))
     with FileLock(settings.output / ".lock"):
         for experiment in experiments:
-            claim_folder(experiment.folder, experiment.settings, experiment.identity() | rules, experiment.derived)
+            places = experiment.identity() | rules | {READ_FROM: experiment.read_from()}
+            claim_folder(experiment.folder, experiment.settings, places, experiment.derived)
 
     for experiment in experiments:
         shown = [name for name in ("learning_rate", "batch_size", "max_length") if name in experiment.derived]

@@ -87,6 +87,10 @@ class Experiment:
     def identity(self) -> dict[str, Any]:
         return {"model": model_fingerprint(self.model), "data": self.data_checksums(), "lexicon": self.terms.checksum}
 
+    def read_from(self) -> dict[str, str]:
+        paths = {"data": _named_corpora(self.settings)[self.data], "text_dir": self.settings.text_dir}
+        return {name: str(path.absolute()) for name, path in paths.items() if path}
+
     def data_checksums(self) -> list[str]:
         data = [fingerprint(self.task, notes) for split in self.splits for notes in (split.train, split.dev)]
         if self.settings.train_documents:  # a sample is drawn by the groups' names
@@ -100,11 +104,10 @@ def plan(
     """`models` is what `kept_models` gives."""
     settings = as_the_output_began(settings)
     task = _task(settings)
-    paths = list(dict.fromkeys([*settings.data, *settings.test_data]))
-    if inside := [path for path in paths if settings.output.resolve().is_relative_to(path.resolve())]:
+    names = {path: name for name, path in _named_corpora(settings).items()}
+    if inside := [path for path in names if settings.output.resolve().is_relative_to(path.resolve())]:
         raise ClinmlmError(f"{settings.output}: is inside {inside[0]} and would be read as data; give another --output")
-    names = dict(zip(paths, short_names([path.absolute() for path in paths]), strict=True))
-    corpora = {names[path]: read_corpus(task.name, path, settings) for path in paths}
+    corpora = {name: read_corpus(task.name, path, settings) for path, name in names.items()}
     sources = {
         name: make_splits(corpora[name], name, settings.folds, settings.split_seed)
         for name in (names[path] for path in settings.data)
@@ -136,6 +139,11 @@ def plan(
             more = list(derived), precision_for(own, config), terms[model] if terms else Terms()
             experiments.append(Experiment(own, _task(own), *place, *more))
     return experiments
+
+
+def _named_corpora(settings: FinetuneSettings) -> dict[str, Path]:
+    paths = list(dict.fromkeys([*settings.data, *settings.test_data]))
+    return dict(zip(short_names([path.absolute() for path in paths]), paths, strict=True))
 
 
 def _task(settings: FinetuneSettings) -> Task:

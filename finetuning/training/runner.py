@@ -10,7 +10,7 @@ import torch
 from filelock import FileLock
 
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.formats.results import FORMAT_VERSION, LOSES_TO_RULE
+from clinmlm.core.formats.results import DEV_PREDICTIONS, FORMAT_VERSION, LOSES_TO_RULE
 from clinmlm.core.storage import make_folder
 from clinmlm.core.storage.folders import discard, remove_partial_folders, whole_folder
 from clinmlm.core.storage.records import write_json
@@ -25,6 +25,7 @@ from clinmlm.finetuning.training.splits import Split
 from clinmlm.models.annotations import LabelledNote
 from clinmlm.models.classifier import Classifier, make_builder
 from clinmlm.models.devices import find_devices
+from clinmlm.models.scoring.predictions import write_predictions
 from clinmlm.models.tasks.base import Instance, count_targets
 from clinmlm.models.tasks.ner import Ner
 from clinmlm.tagging.linking import learn_codes
@@ -100,6 +101,8 @@ class Runner:
                 score_dev(classifier.all_logits(dev))
             if isinstance(task, Ner) and not experiment.settings.encoder_only:
                 record = self._add_crf(classifier, split, experiment.title + trial.name)
+            answers = classifier.predict(split.dev, self.instances(split.dev))
+            write_predictions(folder / DEV_PREDICTIONS, task.name, task.beside_gold(split.dev, answers))
             against_rule = self._against_rule(split, best.dev, experiment.title + trial.name)
             record |= against_rule
             with whole_folder(folder / MODEL_FOLDER) as partial:

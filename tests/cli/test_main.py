@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from clinmlm.cli import COMMANDS, main
 from tests.helpers import run_clinmlm
 
 
@@ -13,17 +12,6 @@ def test_help_imports_no_library():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     imported = {name.partition(".")[0] for name in done.stdout.splitlines()[-1].split()}
     assert imported - sys.stdlib_module_names == {"clinmlm"}
-
-
-@pytest.mark.parametrize(
-    "command", [*COMMANDS, *(f"analyze {each}" for each in ("pieces", "ablate", "errors", "attention"))]
-)
-def test_every_command_has_help(command, capsys):
-    try:
-        main([*command.split(), "--help"])
-    except SystemExit as exit:
-        assert exit.code == 0
-    assert f"usage: clinmlm {command}" in capsys.readouterr().out
 
 
 def test_the_offline_guard_sees_an_attempt(offline):

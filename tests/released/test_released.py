@@ -64,6 +64,16 @@ def test_stored_scores_are_compared_and_a_run_is_audited():
     assert json.loads(printed_by("audit")).keys() >= read("audit.printed").keys()
 
 
+def test_a_models_mistakes_are_found_on_the_dev_notes_that_it_had(printed, refused):
+    for name in (each for each in ("results", *RESULTS) if Path(each).exists()):
+        flags = {"data": "verbs/rows.csv"} if name == "plain" else {}  # the others' notes lie beside them
+        [run] = read(f"{name}/results.json")["runs"]
+        assert f" {run['dev']:.4f} on " in printed("analyze", "errors", name, show_text=True, **flags)
+        assert "holds patients" in Path(name, "errors.html").read_text()
+    Path("entities").rename("moved")
+    assert "does not say where entities is" in refused("analyze", "errors", "results")
+
+
 def test_a_model_with_no_masked_lm_head_does_not_pass_an_audit(refused):
     model = next(Path("results").glob("cells/*/model"))
     assert "would show no leak" in refused("audit", corpus=PRETRAIN["corpus"], model=model, base="model")

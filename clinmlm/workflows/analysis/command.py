@@ -1,4 +1,4 @@
-"""The papers' analyses. Each gives its tables, and with --output writes a page as `clinmlm report` does."""
+"""The analyses. Each gives its tables, and with --output writes a page as `clinmlm report` does."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -59,17 +59,35 @@ class AblateSettings(ReadingSettings):
 
 @dataclass(kw_only=True)
 class ErrorsSettings(Settings):
-    """What one model gets right and another wrong, by class and by sentence distance.
+    """Shows where a model goes wrong on its dev notes, and which labels look mistaken. Given two models, it counts
+    what one gets right and the other wrong on the test notes.
 
-    $ clinmlm analyze errors results/base results/final
+    $ clinmlm analyze errors results --show_text
+    $ clinmlm analyze errors results/base results/final --output errors.html
     """
 
-    a: Path = field(positional=True)
-    """One model's results folder, as for `compare`."""
-    b: Path = field(positional=True)
-    """The other's."""
+    results: Path = field(positional=True)
+    """One model's results: the --output of `finetune`, or a folder in it."""
+    other: Path | None = field(positional=True, default=None)
+    """Another model's results, to compare with."""
+    show_text: bool = field(default=False, action="store_true")
+    """Write a private page with each mistake marked in its sentence. Without it, only counts are given."""
     output: Path | None = None
-    """Also write this HTML page."""
+    """The HTML page to write. With --show_text it is RESULTS/errors.html unless given."""
+
+    # --- For one model ---
+    seed: int | None = None
+    """The seed whose model to look at. Unset: the best on dev, which `predict` uses."""
+    data: Path | None = None
+    """The annotated notes that `finetune` read, if they have moved, or the results do not say where they are."""
+    text_dir: Path | None = None
+    """The same for the --text_dir of `finetune`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = [name for name in ("show_text", "seed", "data", "text_dir") if getattr(self, name)]
+        if self.other and given:
+            raise ClinmlmError(f"--{given[0]} is for one model; remove it, or give one results folder")
 
 
 @dataclass(kw_only=True)
@@ -126,15 +144,25 @@ def ablate(settings: AblateSettings) -> str:
     )
 
 
-def errors(settings: ErrorsSettings) -> Section:
+def errors(settings: ErrorsSettings) -> Section | str:
+    if settings.other:
+        return _written(_disagreements(settings.results, settings.other), settings.output)
+    from clinmlm.workflows.analysis.mistakes.command import describe_mistakes
+    from clinmlm.workflows.analysis.mistakes.dev_set import read_dev_set
+
+    dev = read_dev_set(settings.results, settings.seed, settings.data, settings.text_dir, settings.show_text)
+    return describe_mistakes(dev, settings.output, settings.show_text)
+
+
+def _disagreements(a: Path, b: Path) -> Section:
     from clinmlm.workflows.analysis.comparison import read_pairs
     from clinmlm.workflows.analysis.disagreements import disagreement_tables
 
-    pairs = read_pairs(settings.a, settings.b)
+    pairs = read_pairs(a, b)
     if not all(measure.task for pair in pairs for measure in pair):
         raise ClinmlmError("a CSV file of scores holds no predictions; give two results folders")
     tables = [table for pair in pairs for table in disagreement_tables(*pair)]
-    return _written(Section("Errors", [f"A: {settings.a}. B: {settings.b}.", *tables]), settings.output)
+    return Section("Errors", [f"A: {a}. B: {b}.", *tables])
 
 
 def attention(settings: AttentionSettings) -> Section:

@@ -5,7 +5,7 @@ import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from clinmlm.core.terminal import aligned, printable, spreadsheet_text
 
@@ -30,6 +30,35 @@ def _spreadsheet_cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     return spreadsheet_text(printable(value))
+
+
+class Stretch(NamedTuple):
+    """Some text that lies in the same marks throughout. A mark's side is `label`, `model` or `words`."""
+
+    text: str
+    sides: Sequence[str] = ()
+    opens: Sequence[str] = ()
+    closes: Sequence[tuple[str, str]] = ()  # each with its tag
+
+
+class Example(NamedTuple):
+    facts: Sequence[str]
+    stretches: Sequence[Stretch]
+    remark: str
+
+
+class Group(NamedTuple):
+    title: str
+    size: int
+    summary: str
+    examples: Sequence[Example]
+
+
+@dataclass(frozen=True)
+class Groups(Table):
+    """A table too long for a page, which shows examples of its rows. The whole is only in its file."""
+
+    groups: Sequence[Group] = ()
 
 
 @dataclass(frozen=True)

@@ -23,20 +23,22 @@ def write_page(path: Path, title: str, sections: Sequence[Section], has_text: bo
     """Returns the folder of the CSV and SVG files."""
     if path.suffix.lower() != ".html":
         raise ClinmlmError(f"--output {path}: is to be a page; end its name in .html")
+    folder = path.with_name(f"{path.stem}_files")
     blocks = [block for section in sections for block in section.blocks if not isinstance(block, str)]
     names = {id(block): _file_name(number, block) for number, block in enumerate(blocks, 1)}
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters["shown"] = shown
-    page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
+    page = environment.get_template("page.html").render(
         title=title,
         sections=sections,
         has_text=has_text,
+        folder=folder.name,
         version=version("clinmlm"),
         file_name=lambda block: names[id(block)],
         address=_address,
         number_columns=_number_columns,
     )
-    folder = path.with_name(f"{path.stem}_files")
     storage.make_folder(str(folder))
     for block in blocks:
         write_whole(folder / names[id(block)], block.file())
