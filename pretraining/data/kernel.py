@@ -157,7 +157,7 @@ def mask_blocks(
         page, out = pages[block, : lengths[block]], ids[first:]
         tokens = page[starts[block] : ends[block]]
         length = _copy(tokens, edges, rules, out, tags) or _lay_out(tokens, rules, out, tags)
-        others = inside = 0
+        others = inside = np.int64(0)  # for a plain 0, numba would compile `_choose` a second time
         block_positions = positions[first:]
         for at in range(length):
             block_positions[at] = at

@@ -1,10 +1,12 @@
 """A settings class as a command's flags and `--help`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 import simple_parsing
+from simple_parsing import docstring
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.settings.base import Settings, setting_names
@@ -17,6 +19,17 @@ Parsed = TypeVar("Parsed", bound=Settings)
 class _Parser(simple_parsing.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ClinmlmError(f"{message}; see `{self.prog} --help`")
+
+
+@contextmanager
+def _without_docstrings() -> Iterator[None]:
+    """For a --help of its own, the parser would parse the class's source again for each field."""
+    read = docstring.get_attribute_docstring
+    docstring.get_attribute_docstring = lambda *_: docstring.AttributeDocString()  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        docstring.get_attribute_docstring = read
 
 
 def parse_settings(kind: type[Parsed], argv: Sequence[str], command: str) -> Parsed:
@@ -32,7 +45,8 @@ def parse_known_settings(kind: type[Parsed], argv: Sequence[str], command: str) 
         print(help_text(kind, command))
         raise SystemExit(0)
     parser = _Parser(prog=f"clinmlm {command}", allow_abbrev=False, add_help=False)
-    parser.add_arguments(kind, dest="settings")  # type: ignore[type-var]
+    with _without_docstrings():
+        parser.add_arguments(kind, dest="settings")  # type: ignore[type-var]
     parser._preprocessing(args=list(argv))  # which adds the flags
     optional = [action for action in parser._actions if not action.option_strings and action.nargs == "?"]
     for action in parser._actions:
