@@ -52,6 +52,10 @@ class Cluster:
 
         return wait
 
+    def wait(self) -> None:
+        """Until every rank is here."""
+        dist.barrier(self.hosts)
+
     def gather(self, value: Any) -> list[Any]:
         values = [value] * self.size
         if self.size > 1:

@@ -1,4 +1,4 @@
-"""What the ranks exchange in a step, each thing while they compute something else."""
+"""What the ranks exchange in a step: while they compute something else, or through memory that they share."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.pretraining.cluster.group import Cluster
+from clinmlm.pretraining.cluster.shared_memory import shared_floats
 from clinmlm.pretraining.data.batch import Batch
 
 
@@ -51,21 +52,70 @@ def with_counts(
         yield batch, Counts(*counts)
 
 
+def take_over_averaging(engine: Any, cluster: Cluster) -> "SharedAverage | OverlappedAverage":
+    """For ZeRO stage 0, where DeepSpeed would send all the gradients after the backward pass."""
+    engine.enable_backward_allreduce = False
+    dtype, is_last_pass = engine.communication_data_type, engine.is_gradient_accumulation_boundary
+    trained = [weight for weight in engine.module.parameters() if weight.requires_grad]
+    if cluster.device.type == "cpu" and dtype == torch.float32:
+        memory = shared_floats(cluster, cluster.size * sum(weight.numel() for weight in trained))
+        if memory is not None:
+            return SharedAverage(trained, memory, cluster, is_last_pass)
+    return OverlappedAverage(trained, engine.zero_reduce_bucket_size(), dtype, is_last_pass)
+
+
+class SharedAverage:
+    """Averages the gradients of CPU ranks on one host, where a socket's copies would be made by the cores that train.
+
+    Each rank sums one part of every gradient, and reads the other parts' sums.
+    """
+
+    def __init__(
+        self, weights: list[nn.Parameter], memory: Tensor, cluster: Cluster, is_last_pass: Callable[[], bool]
+    ) -> None:
+        self.weights, self.cluster, self.is_last_pass = weights, cluster, is_last_pass
+        sizes, rows = [weight.numel() for weight in weights], memory.chunk(cluster.size)
+        # [rank][part]: that rank's gradients of the part or, if the part is its own, their sums over all ranks.
+        self.posted = [self._parts(map(Tensor.view_as, row.split(sizes), weights)) for row in rows]
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        """After a backward pass."""
+        if not self.is_last_pass():
+            return
+        rank, ranks, posted = self.cluster.rank, self.cluster.size, self.posted
+        parts, others = self._parts(map(_gradient, self.weights)), [each for each in range(ranks) if each != rank]
+        for other in others:
+            torch._foreach_copy_(posted[rank][other], parts[other])
+        self.cluster.wait()
+        for total, own, *theirs in zip(
+            posted[rank][rank], parts[rank], *(posted[other][rank] for other in others), strict=True
+        ):
+            for gradient in theirs:
+                own = torch.add(own, gradient, out=total)
+        self.cluster.wait()
+        for owner, part in enumerate(parts):
+            for total, gradient in zip(posted[owner][owner], part, strict=True):
+                torch.div(total, ranks, out=gradient)
+
+    def _parts(self, tensors: Iterable[Tensor]) -> list[tuple[Tensor, ...]]:
+        return list(zip(*(torch.atleast_1d(each).tensor_split(self.cluster.size) for each in tensors), strict=True))
+
+
 class OverlappedAverage:
-    """Averages each bucket of gradients once the backward pass has filled it. ZeRO does so itself, but not at stage 0.
+    """Averages each bucket of gradients once the backward pass has filled it.
 
     Not torch's DistributedDataParallel, which regroups its buckets after a start's first step: a resumed run would
     round otherwise than an unbroken one.
     """
 
     def __init__(
-        self, model: nn.Module, bucket_size: int, dtype: torch.dtype, is_last_pass: Callable[[], bool]
+        self, weights: list[nn.Parameter], bucket_size: int, dtype: torch.dtype, is_last_pass: Callable[[], bool]
     ) -> None:
         self.dtype, self.is_last_pass = dtype, is_last_pass
         self.buckets: list[list[nn.Parameter]] = []
         room = 0
-        trained = [weight for weight in model.parameters() if weight.requires_grad]
-        for weight in reversed(trained):  # about the order in which their gradients come
+        for weight in reversed(weights):  # about the order in which their gradients come
             if weight.numel() > room:
                 self.buckets.append([])
                 room = bucket_size
@@ -99,9 +149,13 @@ class OverlappedAverage:
 
     @torch.no_grad()
     def _send_next(self) -> None:
-        gradients = []
-        for weight in self.buckets[len(self.sent)]:
-            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-            gradients.append(weight.grad)
+        gradients = list(map(_gradient, self.buckets[len(self.sent)]))
         flat = torch.cat([gradient.flatten() for gradient in gradients]).div_(dist.get_world_size()).to(self.dtype)
         self.sent.append((gradients, flat, dist.all_reduce(flat, async_op=True)))
+
+
+def _gradient(weight: nn.Parameter) -> Tensor:
+    """Zeros for a weight that this rank's blocks left unused."""
+    if weight.grad is None:
+        weight.grad = torch.zeros_like(weight)
+    return weight.grad

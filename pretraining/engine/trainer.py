@@ -14,7 +14,7 @@ from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.config.file import BatchLayout
 from clinmlm.pretraining.data.batch import FILLER, Batch, share
 from clinmlm.pretraining.data.kernel import derive_keys
-from clinmlm.pretraining.engine.exchange import Counts, OverlappedAverage
+from clinmlm.pretraining.engine.exchange import Counts, take_over_averaging
 from clinmlm.pretraining.engine.optimizer import Optimizer
 from clinmlm.pretraining.model.head import Losses
 from clinmlm.pretraining.model.tensors import to_tensors
@@ -50,9 +50,7 @@ class Trainer:
             )[0]
         optimizer.attach(engine)
         if config.is_unwrapped and cluster.size > 1 and engine.zero_overlap_comm() and engine.gradient_average:
-            engine.enable_backward_allreduce = False
-            sending = engine.zero_reduce_bucket_size(), engine.communication_data_type
-            self._average = OverlappedAverage(encoder, *sending, engine.is_gradient_accumulation_boundary)
+            self._average = take_over_averaging(engine, cluster)
 
     def update(self, step: int, batch: Batch, counts: Counts, logged: bool = False) -> Update:
         """Update number `step`, from this rank's slots of its batch. Nothing here waits for the device.

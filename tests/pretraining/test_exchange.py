@@ -11,12 +11,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-import torch
 import torch.distributed as dist
 
 from tests.pretraining.faults import before_update
-from tests.pretraining.made_up import make_model, save_model
-from tests.pretraining.ranks import train, write_config
+from tests.pretraining.made_up import save_model
+from tests.pretraining.ranks import assert_same_run, train, write_config
 
 pytestmark = pytest.mark.slow
 
@@ -60,9 +59,17 @@ def bytes_received():
     return total
 
 
-def watch(folder, rank):
+def on_another_host(rank):
+    """Where the path of rank 0's memory leads to some other file."""
+    if rank:
+        Path.readlink = lambda _: Path("/dev/null")
+
+
+def watch(folder, rank, is_apart=True):
     from clinmlm.pretraining.cluster.group import Cluster
 
+    if is_apart:
+        on_another_host(rank)
     received, waits, blocking_sum = {}, [], Cluster.sum
 
     def act(_, step):
@@ -121,12 +128,15 @@ def test_a_dry_run_counts_the_bytes_that_two_ranks_send_while_they_compute(
         assert share_sent(tmp_path / "gradients.json", lambda dtype, _: ("bf" in dtype) == (precision == "bf16")) > 0.7
 
 
-def test_a_frozen_weight_is_not_sent():
-    from clinmlm.pretraining.engine.exchange import OverlappedAverage
-
-    model = make_model("roformer", 300)  # whose table of positions is one
-    sent = [weight for bucket in OverlappedAverage(model, 1000, torch.float32, bool).buckets for weight in bucket]
-    assert len(sent) == len(list(model.parameters())) - 1
+def test_ranks_of_one_host_send_no_gradient_and_train_as_those_of_two_do(flags, tmp_path):
+    # RoFormer's table of positions is frozen, and so has no gradient.
+    flags |= {"model": save_model(tmp_path / "model", "roformer"), "steps": 9, "micro_batch_size": 2}
+    received = {}
+    for is_apart in (True, False):
+        train(flags | {"output": tmp_path / str(is_apart)}, 2, before=partial(watch, tmp_path, is_apart=is_apart))
+        received[is_apart] = json.loads(Path(tmp_path, "steps.json").read_text())[0]
+    assert received[False] < received[True] / 10
+    assert_same_run(tmp_path / "False", tmp_path / "True")
 
 
 def test_a_dry_run_tells_the_networks_share_and_the_batch_that_mends_it(flags):
