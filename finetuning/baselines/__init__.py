@@ -3,5 +3,7 @@
 from collections.abc import Callable
 
 from clinmlm.models.annotations import Annotation, LabelledNote
+from clinmlm.models.tasks.base import Instance
 
 Baseline = Callable[[LabelledNote], list[Annotation]]
+Instances = Callable[[LabelledNote], list[Instance]]

@@ -2,8 +2,7 @@
 
 from functools import cache, cached_property, lru_cache
 
-from clinmlm.finetuning.baselines import Baseline
-from clinmlm.finetuning.baselines.linear import Instances, linear_baseline
+from clinmlm.finetuning.baselines import Baseline, Instances
 from clinmlm.finetuning.baselines.rule import rule_baseline
 from clinmlm.finetuning.baselines.tagger import tagger_baseline
 from clinmlm.finetuning.training.crf import train_crf
@@ -50,6 +49,8 @@ class Baselines:
     def _fit(self, train: Notes, dev: Notes) -> dict[str, Baseline]:
         task, split = self._experiment.task, Split(list(train), list(dev), [])
         if not isinstance(task, Ner):
+            from clinmlm.finetuning.baselines.linear import linear_baseline  # scikit-learn takes seconds to import
+
             has_threshold = task.head == "multilabel" or (task.name == "tlink" and task.one_pass)
             thresholds = THRESHOLDS if has_threshold else [task.threshold]
             fitted = {"linear": linear_baseline(task, split, self._instances, thresholds), "rule": self.rule(split)}

@@ -3,7 +3,7 @@
 import random
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any
@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from clinmlm.core.text.document import Fragments, extent
-from clinmlm.finetuning.baselines import Baseline
+from clinmlm.finetuning.baselines import Baseline, Instances
 from clinmlm.finetuning.training.splits import Split
 from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.tasks.base import Instance, Task, count_targets
@@ -28,7 +28,6 @@ _CLAUSE_END = re.compile(r"[.!?]\s")
 _CONTEXT_CHARS, _NEAR_WORDS = 150, 3
 
 Line = tuple[str, tuple[Fragments, ...]]  # a note's text, and the arguments that are asked about
-Instances = Callable[[LabelledNote], list[Instance]]
 
 
 def linear_baseline(task: Task, split: Split, instances: Instances, thresholds: Sequence[float]) -> Baseline:
