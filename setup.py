@@ -71,6 +71,7 @@ setup(
             *(library for libraries in EXTRAS.values() for library in libraries),
             "accelerate>=1.15,<2",
             "anaforatools==1.2.0",
+            "duckdb>=2,<3",
             "gcp-storage-emulator>=2026.7.19,<2027",
             "hypothesis>=6.177,<7",
             "import-linter>=2.18,<3",

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from clinmlm.core import storage
-from clinmlm.core.processes import without_collector
-from clinmlm.core.settings.base import setting_names
 from clinmlm.core.terminal import quiet, warn
 from clinmlm.models.taggers import NO_TAGGER
 from clinmlm.notes.files.sources import Source, each_source
@@ -17,6 +15,8 @@ from clinmlm.notes.note import BAD
 from clinmlm.notes.patients import read_patients
 from clinmlm.notes.tally import Tally, mostly_dropped
 from clinmlm.pipelines import reading
+from clinmlm.pipelines.claim import claimed
+from clinmlm.pipelines.launching import Runner
 from clinmlm.pipelines.merging import plan_merges
 from clinmlm.pipelines.reading.units import InputPlan, check_unchanged
 from clinmlm.pipelines.staging import stage_context_rules, stage_tagger
@@ -32,17 +32,20 @@ _WORKER_BYTES = 4_000_000  # less text than this takes less time than a worker p
 
 def preprocess(settings: PreprocessSettings, beam_options: Sequence[str] = ()) -> dict[str, Any]:
     """Writes the corpus and returns its counts. Raises ClinmlmError for a fault that the user can mend."""
-    with quiet(), without_collector():
-        from clinmlm.pipelines import runners, running  # Beam takes seconds to import
-
-        options = runners.parse_options(beam_options, "preprocess", setting_names(settings))
-        runners.check_runner(options, settings, settings.output)
+    runner = Runner(beam_options, "preprocess", settings, settings.output)
     files = each_source(settings.input, without=settings.output)
     sources = prepare(settings, chain([next(files)], files), settings.output)  # so a wrong path is told at once
-    with output.claim(settings, partial(_stage, settings, sources)) as work:
-        with quiet(), without_collector():
-            graph = runners.make_pipeline(options, _most_workers(settings, InputPlan.read(work).text_bytes))
-        running.run(graph, work, list(pipeline.steps(work)))
+    with claimed(settings.output) as folder:
+        if counts := output.finished_by_a_stopped_job(folder, settings):
+            return counts
+        return _make_corpus(folder, settings, sources, runner)
+
+
+def _make_corpus(
+    folder: str, settings: PreprocessSettings, sources: Iterable[Source], runner: Runner
+) -> dict[str, Any]:
+    with output.corpus_workspace(folder, settings, partial(_stage, settings, sources)) as work:
+        runner.run(work, list(pipeline.steps(work)), _most_workers(settings, InputPlan.read(work).text_bytes))
         with work.spoilt_by_faults():
             if not storage.list_files(work.path("plan.record")):
                 raise output.shards_missing(settings)

@@ -12,9 +12,10 @@ from clinmlm.core import storage
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.formats.corpus import BLOCKS_FOLDER, INDEX, MANIFEST, SPLITS, TOKENIZER_FOLDER
 from clinmlm.core.formats.corpus_writing import write_manifest
+from clinmlm.core.storage.records import read_json
+from clinmlm.core.terminal import say
 from clinmlm.notes.note import SKIPPED
 from clinmlm.notes.tally import Tally
-from clinmlm.pipelines.claim import claimed
 from clinmlm.pipelines.resuming import can_go_on, job_workspace, remove_workspace, workspaces_in
 from clinmlm.pipelines.staging import staged_lexicons
 from clinmlm.pipelines.workspace import NOT_SHARED, PREFIX, Workspace
@@ -33,28 +34,42 @@ _PUBLISHING = "publishing"  # a mark: the old corpus is gone, and what lies in t
 _TOTALS = ("notes", "sentences", "tokens", "entities", "entity_tokens")
 
 
+def finished_by_a_stopped_job(output: str, settings: PreprocessSettings) -> dict[str, Any] | None:
+    """The counts of a corpus whose job, of these settings, was killed in its clean-up. That is then finished."""
+    if settings.overwrite or MANIFEST not in storage.names_in(output):
+        return None
+    workspaces = (Workspace(folder, PreprocessSettings) for folder in workspaces_in(output))
+    if not (left := [work for work in workspaces if work.has_mark(_PUBLISHING) or not work.is_in_use()]):
+        return None
+    for work in left:
+        remove_workspace(work.folder)
+    manifest = read_json(f"{output}/{MANIFEST}")
+    if manifest.get("settings") != _recorded(settings):
+        return None
+    say(f"{settings.output}: a stopped job had finished this corpus; to make it again, give --overwrite")
+    return manifest["counts"]
+
+
 @contextmanager
-def claim(settings: PreprocessSettings, stage: Callable[[Workspace], None]) -> Iterator[Workspace]:
-    """The job's workspace in the output folder, which has a manifest only while it has a whole corpus."""
-    with claimed(settings.output) as output:
-        names = storage.names_in(output)
-        if MANIFEST in names and not settings.overwrite:
-            for left in (Workspace(folder, PreprocessSettings) for folder in workspaces_in(output)):
-                if left.has_mark(_PUBLISHING) or not left.is_in_use():  # its job was killed in its clean-up
-                    remove_workspace(left.folder)
-            raise ClinmlmError(f"{settings.output}: holds a finished corpus; give another --output, or --overwrite")
-        is_ours = any(name.startswith(PREFIX) for name in names) or {MANIFEST, TOKENIZER_FOLDER} <= names
-        if any(not name.startswith(".") and not (is_ours and _OURS.fullmatch(name)) for name in names):
-            raise ClinmlmError(f"{settings.output}: holds files that are no corpus; give a new or empty --output")
-        with job_workspace(output, settings, stage) as work:
-            try:
-                yield work
-            except BaseException:
-                with suppress(OSError):  # the first error is the one to tell
-                    # A workspace that is not in use means that the folder is another job's.
-                    if work.is_in_use() and not can_go_on(work) and MANIFEST not in storage.names_in(output):
-                        _remove_corpus(output)
-                raise
+def corpus_workspace(
+    output: str, settings: PreprocessSettings, stage: Callable[[Workspace], None]
+) -> Iterator[Workspace]:
+    """The job's workspace in the claimed folder, which has a manifest only while it has a whole corpus."""
+    names = storage.names_in(output)
+    if MANIFEST in names and not settings.overwrite:
+        raise ClinmlmError(f"{settings.output}: holds a finished corpus; give another --output, or --overwrite")
+    is_ours = any(name.startswith(PREFIX) for name in names) or {MANIFEST, TOKENIZER_FOLDER} <= names
+    if any(not name.startswith(".") and not (is_ours and _OURS.fullmatch(name)) for name in names):
+        raise ClinmlmError(f"{settings.output}: holds files that are no corpus; give a new or empty --output")
+    with job_workspace(output, settings, stage) as work:
+        try:
+            yield work
+        except BaseException:
+            with suppress(OSError):  # the first error is the one to tell
+                # A workspace that is not in use means that the folder is another job's.
+                if work.is_in_use() and not can_go_on(work) and MANIFEST not in storage.names_in(output):
+                    _remove_corpus(output)
+            raise
 
 
 def _remove_corpus(output: str) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from clinmlm.core import storage
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.storage.shuffle import hash_key
-from clinmlm.core.terminal import printable, warn
+from clinmlm.core.terminal import printable
 from clinmlm.notes.fields import SPAN_NAMES, Fields
 from clinmlm.notes.files.detection import (
     Format,
@@ -41,10 +41,9 @@ from clinmlm.notes.patients import OptOuts, listed_key, patient_key
 from clinmlm.notes.settings import NoteSettings
 from clinmlm.notes.tables import columns
 from clinmlm.notes.tables.delimited import MAX_CELL_CHARS
-from clinmlm.notes.tally import COLUMNS, OPT_OUTS, PATIENTS, Tally, mostly_dropped
+from clinmlm.notes.tally import COLUMNS, OPT_OUTS, PATIENTS, UNREAD_DATES, Tally
 
 _MAX_RECORDS_BEFORE_A_NOTE = 10_000
-_UNREAD_DATES = "unread_dates"
 _IDS_COMPARED = 20_000  # of each file, to notice notes that are cut over rows
 _ENCODED_FILE = re.compile(r"%PDF-\d|JVBERi0|e1xydGY|0x(?i:7b5c727466|25504446)")  # PDF and RTF, in base64 and hex
 Read = Iterator[tuple[str, Note | Part | Dropped]]  # each with its place
@@ -96,7 +95,7 @@ class Reader:
 
     def read(self, source: Source, parts: PartWriter) -> Iterator[Note | Dropped]:
         """A file that cannot be read to its end is an error."""
-        self._filters.order_in_file = cache(partial(self._date_order, source))
+        self.take_date_order_from(partial(date_order, source, self.settings))
         with explained(source.path, self.settings.encoding):
             if source.is_packed and not source.size:
                 raise EOFError
@@ -124,15 +123,9 @@ class Reader:
                 with suppress(NoNotesError):
                     yield from (item for _, item in self._file(name, stream, False) if not isinstance(item, Dropped))
 
-    def _date_order(self, source: Source) -> str | None:
-        """By the first date that only one order can read. A pipe cannot be read again."""
-        if source.path == STANDARD_INPUT or not source.size:
-            return None
-        readers = (Reader(self.settings.but(date_order=order, since=None, until=None)) for order in ("mdy", "dmy"))
-        for month_first, day_first in zip(*(reader.peek(source) for reader in readers), strict=False):
-            if (month_first.date == UNREAD_DATE) != (day_first.date == UNREAD_DATE):
-                return "mdy" if day_first.date == UNREAD_DATE else "dmy"
-        return None
+    def take_date_order_from(self, find: Callable[[], str | None]) -> None:
+        """For the notes that follow. `find` is asked only when a date can be read as two days."""
+        self._filters.order_in_file = cache(find)
 
     def read_slice(
         self, path: str, name: str, own: Slice, parts: PartWriter, reading: Reading, read: ReadRange | None = None
@@ -155,15 +148,7 @@ class Reader:
             yield self._counted(place, note)
 
     def tell(self) -> None:
-        """Says what was read, on stderr."""
-        self.tally.tell()
-        if unread := self.tally.counts[_UNREAD_DATES]:
-            warn(
-                f"{unread:,} notes have no date here, since theirs is no day or can be read as two;"
-                " give --date_order mdy or dmy, or check --date_column"
-            )
-        for warning in mostly_dropped(self.tally.counts["notes"], self.tally.dropped):
-            warn(warning)
+        self.tally.tell_with_drops()
 
     def _file(self, name: str, stream: io.BufferedReader, named: bool) -> Read:
         kind = format_of(name, stream.peek(), named, self.settings)
@@ -265,7 +250,7 @@ class Reader:
         tally.counts["notes"] += 1
         tally.counts["tagged"] += note.tagged
         if note.date == UNREAD_DATE:
-            tally.counts[_UNREAD_DATES] += 1
+            tally.counts[UNREAD_DATES] += 1
             note.date = ""
         if sign := garbling(note.text, self.settings.keep_markup):
             tally.counts[sign] += 1
@@ -310,3 +295,14 @@ class Reader:
         except UnicodeEncodeError:
             return Dropped(BAD, f"{place}: the text has half of a UTF-16 surrogate pair; export it again")
         return note
+
+
+def date_order(source: Source, settings: NoteSettings) -> str | None:
+    """By a file's first date that only one order can read. A pipe cannot be read again."""
+    if source.path == STANDARD_INPUT or not source.size:
+        return None
+    readers = (Reader(settings.but(date_order=order, since=None, until=None)) for order in ("mdy", "dmy"))
+    for month_first, day_first in zip(*(reader.peek(source) for reader in readers), strict=False):
+        if (month_first.date == UNREAD_DATE) != (day_first.date == UNREAD_DATE):
+            return "mdy" if day_first.date == UNREAD_DATE else "dmy"
+    return None

@@ -39,14 +39,14 @@ class SamplingReader(Reader):
         super().__init__(settings, excluded, private)
         self.share, self._total = share, of
         self._patient_share, self._chars = 1.0, 0
-        self._may_slice = may_slice(of, excluded)
+        self.may_slice = may_slice(of, excluded)
 
     def read(self, source: Source, parts: PartWriter) -> Iterator[Note | Dropped]:
         size = text_bytes([source])
         if _draw("file", source.path) >= (chance := self._chance(size, FILES)):
             return
         self._patient_share, slices = 1.0, None
-        if chance > self.share and source.size > 2 * SLICE_BYTES and self._may_slice:
+        if chance > self.share and source.size > 2 * SLICE_BYTES and self.may_slice:
             count = source.size // SLICE_BYTES
             drawn = math.floor(count * self.share / chance + _draw("slices", source.path))
             numbers = random.Random(hash_key(source.path.encode(errors="replace"))).sample(range(count), drawn)

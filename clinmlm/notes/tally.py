@@ -12,6 +12,7 @@ from clinmlm.notes.note import BAD, NO_INLINE_TEXT, SKIPPED
 
 MAX_EXAMPLES = 10
 COLUMNS, PATIENTS = "columns", "patients"
+UNREAD_DATES = "unread_dates"
 OPT_OUTS = "opt-outs of "  # starts the count of the notes that one list matched
 _FIXES = {
     "superseded": "--keep_superseded reads them",
@@ -108,6 +109,11 @@ class Tally:
         for warning in self._warnings():
             warn(warning)
 
+    def tell_with_drops(self) -> None:
+        self.tell()
+        for warning in mostly_dropped(self.counts["notes"], self.dropped):
+            warn(warning)
+
     def _warnings(self) -> Iterator[str]:
         counts = self.counts
         if counts[SKIPPED]:
@@ -118,6 +124,11 @@ class Tally:
             yield f"{share}, so each counts as a patient of its own; if a column has them, give --patient_column"
         elif len(self.examples[PATIENTS]) == 1 and counts["with_patient"] > 2:
             yield "all notes name one patient; if that is a folder's name or a placeholder, check --patient_column"
+        if counts[UNREAD_DATES]:
+            yield (
+                f"{counts[UNREAD_DATES]:,} notes have no date here, since theirs is no day or can be read as two;"
+                " give --date_order mdy or dmy, or check --date_column"
+            )
         if counts["repeated_ids"]:
             yield "rows repeat a note's id, and each is read as a note; if they are its lines, give --line_column"
 

@@ -17,8 +17,10 @@ from clinmlm.pipelines.workspace import Workspace
 def build(pipeline: beam.Pipeline, work: Workspace, steps: Sequence[Step]) -> None:
     first, *others = steps
     numbers = [number for number, _ in first.fan_out(work)]
-    numbers += [IDLE] * (expected_spills(work) - len(numbers))  # Dask keeps this number of partitions to the end
-    code = None if type(pipeline.runner).__name__ == "FnApiRunner" else code_digests()
+    runner = type(pipeline.runner).__name__
+    if runner == "DaskRunner":  # it keeps this number of partitions to the end
+        numbers += [IDLE] * (expected_spills(work) - len(numbers))
+    code = None if runner == "FnApiRunner" else code_digests()
     done = pipeline | "start" >> beam.Create(numbers) | first.name >> beam.Map(_run, first, work, code)
     for step in others:
         # Waits for the whole step before, then gives each task a key of its own, so that any worker may take it.

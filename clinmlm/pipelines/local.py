@@ -41,7 +41,9 @@ def local_runner(direct: DirectOptions, most_workers: int) -> FnApiRunner:
     if direct.direct_running_mode != "multi_processing":
         return FnApiRunner()
     direct.direct_running_mode = "in_memory"  # the mode in which Beam keeps the environment that it is given
-    command = shlex.join(["exec", *python_command(_WORKER_MODULE, str(os.getpid()))])
+    threads = os.environ.get("OMP_NUM_THREADS") or max(cores // direct.direct_num_workers, 1)  # a model's share
+    worker = python_command(_WORKER_MODULE, str(os.getpid()))
+    command = shlex.join(["exec", "env", f"OMP_NUM_THREADS={threads}", *worker])
     return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
 
 

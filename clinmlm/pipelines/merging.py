@@ -43,6 +43,7 @@ class Shuffle:
     schema: pa.Schema
     producers: Callable[[Workspace], Sequence[int]]
     secret: Callable[[Workspace], bytes] = attrgetter("secret")
+    is_merged: bool = True  # one with few readers needs no `merge_steps`
 
     def path(self, work: Workspace, task: int, number: int = 0) -> str:
         return work.path(f"{self.name}/{task}-{number}.spill")
@@ -81,12 +82,17 @@ class Shuffle:
 
     def finish(self, work: Workspace) -> int:
         """Makes the rows ready to be read, and returns their size."""
-        spills = [spill for stack in self._stacks(work, _merges(work)) for spill in stack]
+        spills = [spill for stack in self._stacks(work, _merges(work) * self.is_merged) for spill in stack]
         work.write(f"{self.name}/spills", spills)
         return sum(sum(spill.sizes) for spill in spills)
 
     def read(self, work: Workspace, low: int, high: int) -> pa.Table:
         return read_range(_spills(work, self.name), self.schema, low, high, self.secret(work))
+
+    def read_from(self, work: Workspace, task: int, low: int, high: int) -> pa.Table:
+        """Of what one task wrote, which needs no `finish`."""
+        spills = _found(work, self.name, work.read_once(f"{self.name}/{task}"))
+        return read_range(spills, self.schema, low, high, self.secret(work))
 
     def _stacks(self, work: Workspace, level: int) -> list[list[Spill]]:
         """After that many merges."""

@@ -28,12 +28,18 @@ from clinmlm.pipelines.workspace import IN_USE, PREFIX, SPOILT, Workspace
 _BASIS = "basis"  # a digest of each thing that decides the result; written last, so staging is whole
 _FREE_SETTINGS = ("output", "overwrite")
 _NOT_COMPARED = ("settings", "units")  # how the work is divided decides no result
+_AFRESH = "a stopped job's work is deleted, and this one starts afresh"
 _LIBRARIES = ("numpy", "pyarrow", "tokenizers", "webdataset", "faker", "torch", "transformers")
 
 
 @contextmanager
-def job_workspace(output: str, settings: Any, stage: Callable[[Workspace], None]) -> Iterator[Workspace]:
-    """In a folder that this job has claimed. It is removed at the end, unless the job stops and can go on."""
+def job_workspace(
+    output: str, settings: Any, stage: Callable[[Workspace], None], if_lost: str = _AFRESH
+) -> Iterator[Workspace]:
+    """In a folder that this job has claimed. It is removed at the end, unless the job stops and can go on.
+
+    `if_lost` tells what it means that a stopped job's workspace cannot be used.
+    """
     earlier = workspaces_in(output)
     work = Workspace(f"{output}/{PREFIX}{secrets.token_hex(6)}", type(settings))
     try:
@@ -41,8 +47,9 @@ def job_workspace(output: str, settings: Any, stage: Callable[[Workspace], None]
         work.mark(IN_USE)
         work.write("settings", asdict(settings))
         stage(work)  # a mistake in the command ends here, and costs a stopped job nothing
-        basis = _basis(work, settings)
-        if stopped := next(filter(None, (_stopped_job(folder, type(settings), basis) for folder in earlier)), None):
+        basis = _basis(work)
+        usable = (_stopped_job(folder, type(settings), basis, if_lost) for folder in earlier)
+        if stopped := next(filter(None, usable), None):
             earlier.append(work.folder)
             work = stopped
         else:
@@ -77,7 +84,7 @@ def can_go_on(work: Workspace) -> bool:
     return bool(kept_key(work.folder) and _finished_tasks(work))
 
 
-def _basis(work: Workspace, settings: Any) -> dict[str, str]:
+def _basis(work: Workspace) -> dict[str, str]:
     def digest(path: str) -> tuple[str, str]:
         name = path.removeprefix(work.path(""))
         if name.endswith(".record"):
@@ -89,7 +96,7 @@ def _basis(work: Workspace, settings: Any) -> dict[str, str]:
         if (title := name.partition(".")[0]) not in _NOT_COMPARED:
             paths = [path for path, _ in storage.list_files(work.path(name))]
             staged.setdefault(title.replace("_", " "), []).extend(storage.parallel_map(digest, paths, work.folder))
-    flags = {f"--{name}": value for name, value in asdict(settings).items() if name not in _FREE_SETTINGS}
+    flags = {f"--{name}": value for name, value in work.read("settings").items() if name not in _FREE_SETTINGS}
     return {name: json_digest(value) for name, value in (flags | staged).items()} | _versions()
 
 
@@ -103,7 +110,7 @@ def _versions() -> dict[str, str]:
     return {f"the version of {name}": own for name, own in found.items()}
 
 
-def _stopped_job(folder: str, settings_type: type, basis: dict[str, str]) -> Workspace | None:
+def _stopped_job(folder: str, settings_type: type, basis: dict[str, str], if_lost: str) -> Workspace | None:
     """If this job can go on from it. Where work is lost, it says why."""
     stopped = Workspace(folder, settings_type, kept_key(folder) or b"")
     if not (finished := _finished_tasks(stopped)):
@@ -117,7 +124,7 @@ def _stopped_job(folder: str, settings_type: type, basis: dict[str, str]) -> Wor
             say(f"{stopped.output}: going on from a stopped job, {finished:,} of whose tasks had finished")
             return stopped
         cause = f"these have changed: {', '.join(changed)}"
-    warn(f"{stopped.output}: a stopped job's work is deleted, and this one starts afresh, since {cause}")
+    warn(f"{stopped.output}: {if_lost}, since {cause}")
     return None
 
 

@@ -56,6 +56,10 @@ def check_runner(options: PipelineOptions, settings: InputSettings, output: str)
         settle_earlier_job(options, storage.absolute(output))
 
 
+def is_local(options: PipelineOptions) -> bool:
+    return _kind(options) in ("direct", "fnapi")
+
+
 def _kind(options: PipelineOptions) -> str:
     return (options.view_as(StandardOptions).runner or "direct").lower().rpartition(".")[2].removesuffix("runner")
 
@@ -69,7 +73,7 @@ def make_pipeline(options: PipelineOptions, most_workers: int) -> beam.Pipeline:
 
 def _pipeline(options: PipelineOptions, most_workers: int) -> beam.Pipeline:
     name, kind = options.view_as(StandardOptions).runner, _kind(options)
-    if kind in ("direct", "fnapi"):  # Beam's DirectRunner would first try to download Prism
+    if is_local(options):  # Beam's DirectRunner would first try to download Prism
         return beam.Pipeline(local_runner(options.view_as(DirectOptions), most_workers), options)
     if kind == "pyspark":
         is_given = any(flag.startswith("--spark_master_url") for flag in options._flags)  # Beam has a default

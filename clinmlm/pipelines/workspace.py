@@ -1,6 +1,7 @@
 """A job's scratch folder inside its output: all that the launcher tells the workers, and they each other."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -34,6 +35,10 @@ class Workspace:
     def output(self) -> str:
         return self.folder.rpartition("/")[0]
 
+    @property
+    def id(self) -> str:
+        return self.folder.rpartition(PREFIX)[2]
+
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
@@ -61,7 +66,7 @@ class Workspace:
         storage.write_bytes(self.path(f"{name}.record"), encrypt(data, self.secret), durable=True)
 
     def write(self, name: str, record: Any) -> None:
-        self.write_bytes(name, json.dumps(record).encode())
+        self.write_bytes(name, json.dumps(record, default=os.fspath).encode())
 
     def mark(self, name: str) -> None:
         """An empty file, which says all by its name and needs no key."""

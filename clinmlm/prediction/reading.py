@@ -1,34 +1,30 @@
-"""Unlabelled notes, for `predict`. They are read one at a time."""
+"""What every output does with its notes: they go to the models in groups, and the user is told what was read."""
 
-from collections.abc import Generator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
-from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.terminal import warn
-from clinmlm.notes.files.sources import Source
-from clinmlm.notes.formats import pubmedqa
 from clinmlm.notes.note import BAD, Note
+from clinmlm.notes.tally import Tally
 from clinmlm.prediction.settings import PredictSettings
-from clinmlm.pseudonyms.launching import read_input, tell
+from clinmlm.pseudonyms.launching import tell
+
+CHARACTERS_AT_ONCE = 200_000  # enough notes to batch by length; memory does not grow with the input
 
 
-def read_new_notes(sources: list[Source], settings: PredictSettings) -> Generator[Note, None, None]:
-    questions = [each for each in sources if not settings.pseudonymise and pubmedqa.holds_questions(each.path)]
-    for source in questions:
-        for place, pmid, entry in pubmedqa.entries(Path(source.path)):
-            yield Note(pmid, None, pubmedqa.question_text(place, entry))
-    reader, notes = read_input(settings, [each for each in sources if each not in questions])
-    tally = reader.tally
+def groups(notes: Iterable[Note]) -> Iterator[list[Note]]:
+    group, size = [], 0
     for note in notes:
-        if isinstance(note, Note):
-            yield note
-        elif note.reason == BAD and not settings.max_bad_fraction:
-            raise ClinmlmError(f"{note.fault} (--max_bad_fraction lets such records be left out)")
-    if error := tally.too_many_bad(settings.max_bad_fraction):
-        raise error
-    if not tally.counts["notes"] and not questions:
-        raise tally.no_notes(settings.input[0])
-    reader.tell()
+        group.append(note)
+        size += len(note.text) + 1
+        if size >= CHARACTERS_AT_ONCE:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def tell_of_reading(tally: Tally, settings: PredictSettings) -> None:
+    tally.tell_with_drops()
     tell(settings, tally.counts)
     if left_out := +tally.dropped:
         counted = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in left_out.items())

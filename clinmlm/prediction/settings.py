@@ -9,6 +9,7 @@ from simple_parsing import choice
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.settings.base import Settings, bounded, require
+from clinmlm.notes.files.sources import STANDARD_INPUT
 from clinmlm.pseudonyms.settings import InputSettings
 from clinmlm.tagging.linking import THRESHOLD
 
@@ -21,7 +22,10 @@ class PredictSettings(InputSettings):
     """Writes a table of the findings in new notes, by rule or by fine-tuned models. Or prints one model's answers.
 
     $ clinmlm predict --input notes/ --lexicon terms.arrow --output findings.csv
-    $ clinmlm predict --input notes/ --model ner-results negation-results --output findings.parquet
+    $ clinmlm predict --input notes/ --model ner-results negation-results --output findings/
+
+    Run again, the second does only the notes that are new or changed. Beam's own options, such as --runner, choose
+    where it runs.
     """
 
     keeps_origin: ClassVar = True
@@ -29,8 +33,9 @@ class PredictSettings(InputSettings):
     model: list[Path] = field(default_factory=list)
     """Fine-tuned models: each the --output of `finetune`, whose best run on dev is used, or a model's folder. One that
     finds entities comes first. Unset: the rules alone."""
-    output: Path | None = None
-    """The table of findings: a .csv, .parquet or .jsonl file. The same command goes on after a kill."""
+    output: str | None = None
+    """The table of findings: a folder of Parquet parts if it ends in /, or else a .csv, .parquet or .jsonl file. The
+    same command goes on after a kill."""
 
     # --- The output ---
     format: str = choice(FINDINGS, OMOP, default=FINDINGS)
@@ -50,7 +55,17 @@ class PredictSettings(InputSettings):
 
     # --- The output ---
     overwrite: bool = simple_parsing.field(default=False, action="store_true")
-    """Start again, and replace that table once the new one is whole."""
+    """Start afresh, and replace the table once the new one is whole."""
+    dry_run: bool = simple_parsing.field(default=False, action="store_true")
+    """Write nothing, and estimate from a sample the hours and the size that the whole input would take."""
+
+    # --- Updating a folder ---
+    append: bool = simple_parsing.field(default=False, action="store_true")
+    """The input is only the latest notes. They are added, or replace those of the same id, and the others stay."""
+    exclude_patients: list[str] = field(default_factory=list)
+    """Files of patient ids, one a line or in a table. Their notes are left out, and their stored rows are removed."""
+    max_removed_fraction: float = bounded(0.25, ge=0, le=1)
+    """Refuse an input that lacks more than this share of the table's notes."""
 
     # --- Entities, codes and context ---
     time_types: list[str] = field(default_factory=list)
@@ -65,21 +80,36 @@ class PredictSettings(InputSettings):
     """Instances in a batch."""
     device: str | None = None
     """Such as cuda:1 or cpu. Unset: the first GPU, or else the CPU."""
-    precision: str = choice("auto", "fp32", "bf16", "fp16", default="auto")
-    """Of the arithmetic, as for `finetune`. bf16 is faster on a CPU that has it, and may change a close call."""
+    precision: str = choice("auto", "fp32", "bf16", "fp16", "int8", default="auto")
+    """Of the arithmetic. auto: the fastest here that cost the model under 0.005 on its dev set, or else fp32."""
 
     def __post_init__(self) -> None:
         self.model = [self.model] if isinstance(self.model, str | Path) else self.model
+        has_no_suffix = self.output and not Path(self.output).suffix
+        if has_no_suffix and (isinstance(self.output, Path) or Path(f"{self.output}").is_dir()):
+            self.output = f"{self.output}".rstrip("/") + "/"  # which a Path drops
         super().__post_init__()
+        if self.append and (self.overwrite or not self.is_folder):
+            raise ClinmlmError("--append adds to a folder of parts; end --output with /, and give no --overwrite")
         if self.per_sentence and not self.model:
             raise ClinmlmError("--per_sentence is for a model that labels notes; give one, or remove it")
         if self.format == OMOP and self.pseudonymise:
             raise ClinmlmError("--format omop needs the notes' own ids, which --pseudonymise replaces; remove one")
         if self.output:
-            require(self.output.suffix.lower() in TABLE_SUFFIXES, "output", "end in .csv, .parquet or .jsonl")
-        elif len(self.model) != 1 or self.format == OMOP:
+            is_known = self.is_folder or Path(self.output).suffix.lower() in TABLE_SUFFIXES
+            require(is_known, "output", "end in .csv, .parquet or .jsonl, or in / for a folder of parts")
+        elif not self.dry_run and (len(self.model) != 1 or self.format == OMOP):
             maker = "several models make" if self.model[1:] else "this makes"
             raise ClinmlmError(f"{maker} a table of findings; name it, as in --output findings.csv")
+
+    @property
+    def is_folder(self) -> bool:
+        return (self.output or "").endswith("/")
+
+    @property
+    def has_pipe(self) -> bool:
+        """Among its input. It can be read once, and by the launcher alone."""
+        return any(path == STANDARD_INPUT or Path(path).is_fifo() for path in self.input)
 
 
 @dataclass(kw_only=True)

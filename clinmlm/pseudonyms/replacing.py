@@ -60,9 +60,12 @@ class Pseudonymiser(IdentifierColumns):
         )
         self._finder = Finder(settings, roster, tagger)
 
+    def known_of(self, note: Note) -> list[tuple[str, str]]:
+        return self._finder.known_of(note)
+
     def refusal(self, note: Note) -> Dropped | None:
         is_covered = self._settings.patterns_are_enough or self._settings.phi_tagger or note.identifiers is not None
-        if is_covered or has_name(self._finder.known_of(note)):
+        if is_covered or has_name(self.known_of(note)):
             return None
         return Dropped(BAD, f"{note.place}: no column or roster row gives its patient's name; {NAME_SOURCES}")
 

@@ -16,5 +16,6 @@ COPY clinmlm/tagging /tmp/clinmlm/clinmlm/tagging
 COPY clinmlm/models /tmp/clinmlm/clinmlm/models
 COPY clinmlm/pseudonyms /tmp/clinmlm/clinmlm/pseudonyms
 COPY clinmlm/pipelines /tmp/clinmlm/clinmlm/pipelines
+COPY clinmlm/prediction /tmp/clinmlm/clinmlm/prediction
 COPY preprocessing /tmp/clinmlm/clinmlm/preprocessing
 RUN pip install --no-cache-dir --no-deps /tmp/clinmlm && rm -r /tmp/clinmlm

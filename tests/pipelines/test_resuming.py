@@ -119,7 +119,9 @@ def test_a_kill_at_any_write_even_under_overwrite(build, build_refused, notes, t
         assert not any(name.endswith(".key") for name in contents_of(tmp_path / "state"))
     assert min(seen["old"], seen["none"]) > 2 and seen["new"]
     put_back(moments[-1])
-    assert "finished corpus" in build_refused(notes, "--max_copies", 2, output=out) and contents_of(out) == expected
+    assert contents_of(build(notes, "--max_copies", 2, output=out)) == expected  # it had written its manifest
+    put_back(moments[-1])
+    assert "finished corpus" in build_refused(notes, "--max_copies", 3, output=out) and contents_of(out) == expected
 
 
 def edited(path, old, new):

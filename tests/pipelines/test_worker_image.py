@@ -12,7 +12,12 @@ from tests.helpers import ROOT
 
 pytestmark = pytest.mark.slow
 DOCKERFILE, REQUIREMENTS = ((ROOT / "launch/beam" / name).read_text() for name in ("Dockerfile", "requirements.txt"))
-ON_WORKERS = ["clinmlm.preprocessing.pipeline", "clinmlm.pipelines.graph", "clinmlm.pipelines.spark"]
+ON_WORKERS = [
+    "clinmlm.preprocessing.pipeline",
+    "clinmlm.prediction.job.steps",
+    "clinmlm.pipelines.graph",
+    "clinmlm.pipelines.spark",
+]
 LAUNCHER_ONLY = {"clinmlm.pipelines.runners", "clinmlm.pipelines.running"}  # imported inside a function
 # What the Dockerfile's EXTRA or the runner brings. test_runners has workers that cannot import torch.
 OPTIONAL = {"torch", "transformers", "safetensors", "huggingface_hub", "networkx", "pyspark"}

@@ -13,9 +13,8 @@ from datetime import date
 import pytest
 
 from clinmlm.cli import main
-from clinmlm.prediction import driver, findings
 from tests.finetuning.made_up import write_lines, write_table
-from tests.helpers import INPUTS, ROOT, arguments, clinmlm, said_by
+from tests.helpers import INPUTS, ROOT, arguments, clinmlm
 from tests.prediction.test_findings import rows_of
 
 NOTE = "Family history: gout.\nPlan: No diabetes today. Stop metformin."
@@ -47,12 +46,12 @@ def test_the_tagger_gives_dates_sections_codes_and_context(found, printed, tmp_p
 
 
 @pytest.mark.slow
-def test_it_imports_no_torch(tmp_path):
+def test_it_imports_no_torch_and_no_beam(tmp_path):
     (tmp_path / "note.txt").write_text(NOTE)
     words = arguments("predict", input=tmp_path / "note.txt", output=tmp_path / "found.parquet")
     program = f"import sys; from clinmlm.cli import main; main({words}); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert "clinmlm.prediction.rows" in imported and {"torch", "transformers"}.isdisjoint(imported.split())
+    assert "clinmlm.prediction.rows" in imported and {"torch", "apache_beam"}.isdisjoint(imported.split())
 
 
 def test_the_dates_of_a_file_tell_their_order_or_else_a_flag_must(found, tmp_path, capsys):
@@ -100,23 +99,6 @@ def test_a_name_or_a_date_given_as_context_is_not_kept_when_pseudonymising(print
 def test_offsets_are_traced_to_the_stored_text(stored, flags, found, tmp_path):
     [row] = found(write_table(tmp_path / "notes.csv", ["text"], [[stored]]), **flags)
     assert (row["stored_start"], row["stored_end"]) == (stored.rindex("gout"), stored.rindex("gout") + 4)
-
-
-def test_a_stopped_job_goes_on_only_with_the_same_rules(tmp_path, monkeypatch, refused, capsys):
-    notes = write_table(tmp_path / "notes.csv", ["note_id", "text"], [(number, "Sine gout") for number in range(3)])
-    (rules := tmp_path / "rules.yaml").write_text(own := "triggers: [{sets: negated, cues: sine}]")
-    flags = {"input": notes, "output": tmp_path / "a.csv", "context_rules": rules, "format": "omop"}
-    add = findings.TableOutput.add
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(driver, "CHARACTERS_AT_ONCE", 1)
-        patch.setattr(findings.TableOutput, "add", lambda *given: add(*given) or sys.exit(130))
-        clinmlm("predict", **flags)
-    rules.write_text(own.replace("sine", "nee"))
-    assert "--context_rules has changed" in refused("predict", **flags)
-    rules.write_text(own)
-    assert "going on after 1 notes" in said_by("predict", capsys, **flags)
-    rows = rows_of(tmp_path / "a.csv")
-    assert [(row["note_nlp_id"], row["term_exists"]) for row in rows] == [("1", "N"), ("2", "N"), ("3", "N")]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,9 @@
 import csv
-import hashlib
 import json
-import multiprocessing
-import signal
 
 import pyarrow.parquet as pq
 import pytest
 
-from clinmlm.core.storage.records import write_json
-from clinmlm.prediction import chain, driver, findings
 from tests.finetuning.made_up import make_notes, write_lines, write_table
 from tests.helpers import clinmlm
 from tests.prediction.test_predict import described_otherwise
@@ -124,89 +119,11 @@ def test_the_spans_of_a_model_get_codes_and_context(models, tmp_path):
     assert [row["code"] for row in rows_of(tmp_path / "b.jsonl")] == ["R07.9", None, None, None]
 
 
-def test_a_killed_job_goes_on_to_the_same_tables(models, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(driver, "CHARACTERS_AT_ONCE", 300)
-    flags = {"model": [models[0], models[3]], "input": many_notes(tmp_path / "notes.csv", 20), "time_types": "Day"}
-
-    def killed_between_its_rows_and_its_state():
-        def write_state(path, state):
-            return write_json(path, state) if state["notes"] < 9 else signal.raise_signal(signal.SIGKILL)
-
-        findings.write_json = write_state
-        clinmlm("predict", **flags, output=tmp_path / "a.csv")
-
-    (job := multiprocessing.get_context("fork").Process(target=killed_between_its_rows_and_its_state)).start()
-    job.join(120)
-    job.kill()
-    assert job.exitcode == -signal.SIGKILL and not (tmp_path / "a.csv").exists()
-    with (tmp_path / "a.csv.unfinished/entities.jsonl").open("a") as spool:
-        spool.write('{"note_id": "cut o')
-    clinmlm("predict", **flags, output=tmp_path / "a.csv")
-    assert "going on after" in capsys.readouterr().err
-    clinmlm("predict", **flags, output=tmp_path / "b.csv")
-    for suffix in (".csv", ".links.csv"):
-        assert (tmp_path / f"a{suffix}").read_bytes() == (tmp_path / f"b{suffix}").read_bytes()
-
-
-@pytest.fixture
-def stopped(models, tmp_path, monkeypatch):
-    """The flags of a job that was interrupted after three of its nine notes."""
-    flags = {"model": models[0], "input": many_notes(tmp_path / "notes.csv", 9), "output": tmp_path / "a.csv"}
-    call = chain.Chain.__call__
-
-    def first_three(self, notes):
-        return call(self, notes) if notes[0].id < "3" else signal.raise_signal(signal.SIGINT)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(driver, "CHARACTERS_AT_ONCE", 1)
-        patch.setattr(chain.Chain, "__call__", first_three)
-        clinmlm("predict", **flags)
-    return flags
-
-
-def test_damaged_work_is_refused_and_that_of_a_release_goes_on_with_its_columns(stopped, refused, tmp_path):
-    spool, state = (tmp_path / "a.csv.unfinished" / name for name in ("entities.jsonl", "state.json"))
-    assert not any(path.stat().st_mode & 0o007 for path in (spool, state, state.parent))
-    rows, record = spool.read_text(), json.loads(state.read_text())
-    notes = [[str(number), None, text, [], []] for number, (text, _) in enumerate(list(make_notes(9, 0))[:3])]
-    as_released = {name: record[name] for name in ("models", "time_types", "notes", "truncated", "bytes")}
-    as_released |= {"version": 1, "digest": hashlib.sha256("".join(map(json.dumps, notes)).encode()).hexdigest()}
-    for new_rows, new_record in [
-        (rows.replace('"start": 1', '"start": 2'), record),
-        (rows[:-9], record),
-        (rows.replace("{", "\0"), as_released),
-        (rows, record | {"notes": "many"}),
-        (rows, record | {"bytes": {}}),
-        (rows, []),
-    ]:
-        spool.write_text(new_rows)
-        state.write_text(json.dumps(new_record))
-        assert "start again with --overwrite" in refused("predict", **stopped) and not stopped["output"].exists()
-    state.write_text(json.dumps(as_released))
-    clinmlm("predict", **stopped)
-    assert [list(row)[-1] for row in rows_of(stopped["output"])] == ["probability"] * 9 * 6
-    (tmp_path / "a.csv.json").write_text('{"version": 1, "rows": 7')
-    clinmlm("predict", **stopped, overwrite=True)
-
-
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_ids_with_half_a_character_stay_apart(suffix, models, tmp_path):
     notes = [{"id": f"a{half}", "patient": half, "text": "She denies rash."} for half in "\ud800\udc00"]
     clinmlm("predict", model=models[0], input=write_lines(tmp_path / "a.jsonl", notes), output=tmp_path / f"b.{suffix}")
     assert [row["note_id"] for row in rows_of(tmp_path / f"b.{suffix}")] == ["a\\ud800", "a\\udc00"]
-
-
-def test_work_is_not_mixed_with_other_notes_or_models(stopped, models, tmp_path):
-    flags = stopped
-    with pytest.raises(SystemExit, match="--models has changed"):
-        clinmlm("predict", **flags | {"model": models[:2]})
-    many_notes(tmp_path / "notes.csv", 9, seed=1)
-    with pytest.raises(SystemExit, match="other notes"):
-        clinmlm("predict", **flags)
-    clinmlm("predict", **flags, overwrite=True)
-    assert len(rows_of(tmp_path / "a.csv")) == 9 * 6
-    with pytest.raises(SystemExit, match="is there already"):
-        clinmlm("predict", **flags)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@ import io
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from datetime import date
 from pathlib import Path
@@ -11,7 +10,6 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from clinmlm.prediction import findings
 from tests.finetuning.made_up import write_lines, write_table
 from tests.helpers import clinmlm, wait_until
 
@@ -128,10 +126,15 @@ def test_a_label_that_the_rules_lack_does_not_deny_the_term(refused, tmp_path):
     assert pq.read_table(tmp_path / "found.parquet")["term_exists"].to_pylist() == ["Y"]
 
 
-def test_a_stopped_job_does_not_go_on_with_other_mappings(flags, refused, tmp_path, monkeypatch):
-    flags["output"] = tmp_path / "found.csv"
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(findings.TableOutput, "finish", lambda _: sys.exit(130))
-        clinmlm("predict", **flags)
+def test_a_folder_keeps_its_ids_over_the_nights_and_its_mappings(flags, refused, tmp_path):
+    def ids():
+        return {row["note_nlp_id"]: row["note_id"] for row in pq.read_table(tmp_path / "found").to_pylist()}
+
+    flags |= {"output": f"{tmp_path}/found/", "first_note_nlp_id": 11}
+    clinmlm("predict", **flags)
+    assert list(first := ids()) == list(range(11, 19))
+    write_table(flags["input"], ["note_id", "note_text"], [(2, "gout"), (9, "gout"), NOTES[0], NOTES[2]])
+    clinmlm("predict", **flags)
+    assert ids() == {number: note for number, note in first.items() if note in (1, 3)} | {19: 2, 20: 9}
     (tmp_path / "CONCEPT_RELATIONSHIP.csv").unlink()
     assert "--lexicon has changed" in refused("predict", **flags)

@@ -14,7 +14,7 @@ from clinmlm.core.formats.results import TASK_FILE, find_model
 from clinmlm.core.storage import shuffle
 from clinmlm.models.classifier import Classifier
 from clinmlm.models.devices import Device
-from clinmlm.prediction import Predictor, driver
+from clinmlm.prediction import Predictor, reading
 from tests.finetuning.made_up import finetune_made_up, write_lines, write_table
 from tests.helpers import INPUTS, clinmlm
 
@@ -83,7 +83,7 @@ def test_links_are_predicted_from_standard_input(finetuned, predict, tmp_path):
 
 
 def test_notes_and_sentences_are_labelled_in_order_across_groups(finetuned, predict, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(driver, "CHARACTERS_AT_ONCE", 60)
+    monkeypatch.setattr(reading, "CHARACTERS_AT_ONCE", 60)
     texts = ["She denies fever on monday. He had rash on friday.", " ", "He expects cough on monday.", "he " * 200]
     flags = {"model": finetuned("classification")[1], "text_column": "Note"}
     flags["input"] = write_table(tmp_path / "notes.csv", ["note_id", "note"], zip("abcc", texts, strict=True))
@@ -159,7 +159,7 @@ def test_a_signal_leaves_no_rows_that_waited_to_be_joined(command, stop, finetun
     flags = {"model": finetuned("ner")[1]} if command == "predict" else {}
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setattr(shuffle, "SPILL_BYTES", 1)
-    monkeypatch.setattr(driver, "CHARACTERS_AT_ONCE", 1)
+    monkeypatch.setattr(reading, "CHARACTERS_AT_ONCE", 1)
     before = signal.signal(stop, signal.SIG_DFL)  # the tests may run under nohup
     with mock.patch("sys.stdout", write=stopped_while_printing), pytest.raises(SystemExit) as raised:
         clinmlm(command, input=notes, **flags)

@@ -4,6 +4,7 @@ import pytest
 
 from clinmlm.core import storage
 from clinmlm.pipelines import claim, progress, running, steps
+from clinmlm.pipelines.claim import claimed
 from clinmlm.preprocessing import PreprocessSettings, output
 from clinmlm.preprocessing.steps import intake
 from tests.preprocessing.made_up import fail_to_store, make_notes, shards_of, visits_of, write_csv
@@ -69,7 +70,8 @@ def test_other_files_and_other_jobs_are_left_alone(table, build_refused, tmp_pat
     (tmp_path / "mine" / "train-00000.tar").write_text("mine")
     assert "no corpus" in build_refused(table, "--overwrite", output=tmp_path / "mine")
     assert (tmp_path / "mine" / "train-00000.tar").read_text() == "mine"
-    with output.claim(PreprocessSettings(input=["a"], tokenizer="b", output=str(tmp_path / "busy")), id) as work:
+    settings = PreprocessSettings(input=["a"], tokenizer="b", output=str(tmp_path / "busy"))
+    with claimed(settings.output) as busy, output.corpus_workspace(busy, settings, id) as work:
         assert "another job" in build_refused(table, output=tmp_path / "busy")
         assert work.settings().tokenizer == "b"
 

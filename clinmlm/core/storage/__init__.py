@@ -97,7 +97,7 @@ def create(path: str, durable: bool = False, mode: int = FILE_MODE) -> Iterator[
         yield (held := io.BytesIO())
         buckets.put(path, held.getvalue())
         return
-    partial = Path(path).with_name(f".{Path(path).name}.{uuid.uuid4().hex[:12]}.partial")
+    partial = _partial_name(path)
     try:
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
             yield stream
@@ -109,6 +109,10 @@ def create(path: str, durable: bool = False, mode: int = FILE_MODE) -> Iterator[
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _partial_name(path: str) -> Path:
+    return Path(path).with_name(f".{Path(path).name}.{uuid.uuid4().hex[:12]}.partial")
 
 
 def write_bytes(path: str, data: bytes, durable: bool = False) -> None:
@@ -127,6 +131,22 @@ def move(source: str, target: str) -> None:
         remove_file(source)
     else:
         Path(source).replace(target)
+
+
+def link(source: str, target: str) -> None:
+    """A second name for a file that never changes. It takes the place of any `target` at once."""
+    if is_remote(source):
+        buckets.copy(source, target)
+        return
+    partial = _partial_name(target)
+    try:
+        partial.hardlink_to(source)
+    except OSError:  # some network disks have no links
+        with open_file(source) as reader, create(target, durable=True) as writer:
+            shutil.copyfileobj(reader, writer)
+    else:
+        move(str(partial), target)
+        partial.unlink(missing_ok=True)  # a rename does nothing between two links to one file
 
 
 def copy_folder(source: str, target: str) -> None:

@@ -18,7 +18,7 @@ from clinmlm.notes.files.sources import Source
 from clinmlm.notes.joining import PART_SCHEMA, PartWriter, count_ranges
 from clinmlm.notes.note import Dropped, Note
 from clinmlm.notes.patients import OptOuts
-from clinmlm.notes.reader import Reader
+from clinmlm.notes.reader import Reader, date_order
 from clinmlm.notes.tally import Tally
 from clinmlm.pipelines.merging import Shuffle
 from clinmlm.pipelines.progress import READING, mark_notes_read
@@ -28,6 +28,7 @@ from clinmlm.pipelines.reading.units import (
     Unit,
     count_units,
     number_units,
+    packed_source,
     plan_input,
     plan_second_reading,
     readers,
@@ -52,15 +53,16 @@ class Sink(NamedTuple):
     # Takes one task's notes, and may add to its tally. What it stores counts only if the task is among `tasks(work)`.
     store: Callable[[Workspace, int, Iterator[Note], Tally], None]
     reason_to_drop: Callable[[Workspace, Note], str | None] | None = None  # sees a note before it is pseudonymised
+    pseudonymises_later: bool = False  # it takes notes with their identifiers, and keeps them under `unreplaced_secret`
 
 
-def _unreplaced_secret(work: Workspace) -> bytes:
+def unreplaced_secret(work: Workspace) -> bytes:
     """For text that still has its identifiers. A runner may keep the pipeline, so the key in that is not enough."""
-    pseudonymiser = _pseudonymiser(work)
+    pseudonymiser = pseudonymiser_of(work)
     return hmac.digest(pseudonymiser.secret, work.secret, "sha256") if pseudonymiser else work.secret
 
 
-PARTS = Shuffle("parts", PART_SCHEMA, readers, _unreplaced_secret)
+PARTS = Shuffle("parts", PART_SCHEMA, readers, unreplaced_secret)
 
 
 def stage(work: Workspace, sources: Iterable[Source], excluded: OptOuts | None = None) -> InputPlan:
@@ -111,7 +113,7 @@ def _count_packed(work: Workspace) -> int:
 
 
 def _unpack(work: Workspace, task: int) -> None:
-    unpack(work, Unpacked(work, task, _unreplaced_secret(work)))
+    unpack(work, Unpacked(work, task, unreplaced_secret(work)))
 
 
 def _read_unit(sink: Sink, work: Workspace, number: int) -> None:
@@ -120,7 +122,7 @@ def _read_unit(sink: Sink, work: Workspace, number: int) -> None:
     if not unit.slice:
         _read(sink, work, number, unit)
         return
-    _pseudonymiser(work)  # a fault of this worker's is no reason to read again
+    pseudonymiser_of(work)  # a fault of this worker's is no reason to read again
     rows = None
     with suppress(ClinmlmError):
         reading = _read(sink, work, number, unit)
@@ -133,9 +135,12 @@ def _read_again(sink: Sink, work: Workspace, task: int) -> None:
 
 
 def _read(sink: Sink, work: Workspace, number: int, unit: Unit) -> Reading:
-    reader, secret = _reader(work), _unreplaced_secret(work)
+    reader, secret = _reader(work), unreplaced_secret(work)
     parts, reading = PartWriter(partial(PARTS.path, work, number), secret), Reading(True)
     unpacked = None if unit.unpacked_by is None else Unpacked(work, unit.unpacked_by, secret)
+    if unpacked or unit.slice:
+        whole = packed_source(work, unpacked.task) if unpacked else unit.sources[0]
+        reader.take_date_order_from(partial(_date_order, work, whole))
     if own := unit.slice:
         [source], reading = unit.sources, Reading(not own.start, range(own.start, own.stop))
         read = partial(unpacked.read, source) if unpacked else None
@@ -154,6 +159,12 @@ def _read(sink: Sink, work: Workspace, number: int, unit: Unit) -> Reading:
     return reading
 
 
+@lru_cache(maxsize=64)
+def _date_order(work: Workspace, source: Source) -> str | None:
+    """It may take a reading of the whole file, so a worker does not repeat it for each slice."""
+    return date_order(source, work.settings())
+
+
 def _plan_joins(work: Workspace) -> int:
     """Even with nothing to join there is one task, which is `first_joiner`."""
     work.write("joins", ranges := max(count_ranges(PARTS.finish(work)), 1))
@@ -167,7 +178,7 @@ def _join_range(sink: Sink, work: Workspace, number: int) -> None:
 
 
 def _hand_over(sink: Sink, work: Workspace, task: int, read: Iterable[Note | Dropped], tally: Tally) -> None:
-    pseudonymise = _pseudonymiser(work)
+    pseudonymise = None if sink.pseudonymises_later else pseudonymiser_of(work)
 
     def notes() -> Iterator[Note]:
         for count, note in enumerate((note for note in read if isinstance(note, Note)), 1):
@@ -185,10 +196,10 @@ def _hand_over(sink: Sink, work: Workspace, task: int, read: Iterable[Note | Dro
 
 
 def _reader(work: Workspace) -> Reader:
-    return Reader(work.settings(), work.read_once("excluded_patients"), private=_pseudonymiser(work))
+    return Reader(work.settings(), work.read_once("excluded_patients"), private=pseudonymiser_of(work))
 
 
-def _pseudonymiser(work: Workspace) -> Pseudonymiser | None:
+def pseudonymiser_of(work: Workspace) -> Pseudonymiser | None:
     with _LOADING, setting_up():
         return _load_pseudonymiser(work) if work.settings().pseudonymise else None
 

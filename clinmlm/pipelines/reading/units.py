@@ -15,7 +15,7 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.storage import shuffle
 from clinmlm.core.storage.shuffle import hash_key
 from clinmlm.notes.files.slices import Slice, slices_of
-from clinmlm.notes.files.sources import Source, text_bytes
+from clinmlm.notes.files.sources import STANDARD_INPUT, Source, text_bytes
 from clinmlm.notes.files.streams import HEAD_BYTES, is_plain
 from clinmlm.pipelines.reading.unpacking import Unpacked
 from clinmlm.pipelines.workspace import Workspace
@@ -57,7 +57,9 @@ def plan_input(work: Workspace, sources: Iterable[Source]) -> InputPlan:
 
     def listed() -> Iterator[Source]:
         nonlocal size, digest
-        for source in (source._replace(path=storage.absolute(source.path)) for source in sources):
+        for source in sources:
+            if source.path != STANDARD_INPUT:
+                source = source._replace(path=storage.absolute(source.path))
             size += text_bytes([source])
             digest += hash_key(ascii(source).encode())  # a sum, since a large folder lists its files in any order
             yield source
@@ -90,8 +92,12 @@ def check_unchanged(work: Workspace) -> None:
     storage.parallel_map(check, map(Source._make, work.read("units/large")), work.settings().input[0])
 
 
+def packed_source(work: Workspace, task: int) -> Source:
+    return Source(*work.read(f"units/packed-{task}"))
+
+
 def unpack(work: Workspace, unpacked: Unpacked) -> None:
-    files = unpacked.unpack(Source(*work.read(f"units/packed-{unpacked.task}")), work.settings())
+    files = unpacked.unpack(packed_source(work, unpacked.task), work.settings())
     _write_units(work, str(unpacked.task), _units(work, files, lambda _: False, unpacked))
 
 
@@ -172,7 +178,7 @@ def plan_second_reading(work: Workspace) -> int:
     """From a file's first slice that failed, one new unit reads to its end. Returns the number of tasks."""
     count, starts = count_units(work), work.read("units/slice_starts")
     reports = work.read_each([f"read/slice-{number}" for number in range(len(starts))])
-    rows_before: dict[int, int] = {}
+    earlier_rows: dict[int, int] = {}
     void: list[int] = []
     again: list[Unit] = []
     for first, stop in pairwise([*(number for number, start in enumerate(starts) if not start), len(starts)]):
@@ -182,20 +188,26 @@ def plan_second_reading(work: Workspace) -> int:
                 failed, last = Unit.read(work, number), Unit.read(work, numbers[-1]).slice
                 assert failed.slice and last
                 rest = failed.slice._replace(stop=last.stop) if failed.slice.start else None
-                rows_before[count + len(again)] = rows
+                earlier_rows[count + len(again)] = rows
                 again.append(failed._replace(slice=rest))
                 void += range(number, numbers[-1] + 1)
                 break
-            rows_before[number], rows = rows, rows + reports[number]
+            earlier_rows[number], rows = rows, rows + reports[number]
     for number, unit in enumerate(again, count):
         work.write(f"units/again-{number}", unit)
-    work.write("units/rows_before", rows_before)
+    work.write("units/rows_before", earlier_rows)
     work.write("units/readers", sorted(set(range(count + len(again))).difference(void)))
     return len(again)
 
 
+def rows_before(work: Workspace, unit: int) -> int:
+    """In its file, if it is a slice."""
+    has_slices = InputPlan.read(work).has_slices
+    return work.read_once("units/rows_before").get(str(unit), 0) if has_slices else 0
+
+
 def with_true_places(work: Workspace, messages: list[str]) -> Iterator[str]:
     def mended(match: Any) -> str:
-        return f"{match[2]}{int(match[3]) + work.read_once('units/rows_before')[match[1]]}" if match[2] else ""
+        return f"{match[2]}{int(match[3]) + rows_before(work, int(match[1]))}" if match[2] else ""
 
     return (_IN_SLICE.sub(mended, message) for message in messages)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from importlib.metadata import version
+from itertools import islice
 
 import pyarrow as pa
 
@@ -22,7 +23,8 @@ from clinmlm.core.text.context import (
 )
 from clinmlm.core.text.document import NEGATION, NOT_NEGATED
 from clinmlm.notes.note import Note
-from clinmlm.prediction.rows import Finding, Row
+from clinmlm.prediction.finder import Found
+from clinmlm.prediction.rows import ENTITIES, Row
 
 NOTE_NLP = pa.schema(
     {
@@ -57,18 +59,25 @@ class NoteNlp:
         self._of_job = {
             "section_concept_id": None,
             "nlp_system": f"clinmlm {version('clinmlm')}",
-            "nlp_date": begun.date().isoformat(),
-            "nlp_datetime": begun.isoformat(" ", "seconds"),
+            "nlp_date": begun.date(),
+            "nlp_datetime": begun.replace(microsecond=0),
         }
 
-    def rows(self, note: Note, findings: list[Finding]) -> Iterator[Row]:
-        """With no note_nlp_id yet. A time is no term, and a term has a row for each of its standard concepts."""
+    def table(self, notes: Sequence[Note], found: Found) -> tuple[pa.Table, list[int]]:
+        """With no note_nlp_id yet; and how many rows each note has."""
+        findings = zip(found.tables[ENTITIES].to_pylist(), found.concepts.to_pylist(), strict=True)
+        counted = zip(notes, found.rows[ENTITIES], strict=True)
+        rows = [list(self._rows(note, islice(findings, count))) for note, count in counted]
+        return pa.Table.from_pylist([row for own in rows for row in own], NOTE_NLP), list(map(len, rows))
+
+    def _rows(self, note: Note, findings: Iterator[tuple[Row, Row]]) -> Iterator[Row]:
+        """A time is no term, and a term has a row for each of its standard concepts."""
         if not _NOTE_ID.fullmatch(note.id):
             raise ClinmlmError(
                 f"{note.place}: its id is no whole number, which NOTE_NLP needs; name NOTE's note_id with --id_column"
             )
-        for row, link, is_time in findings:
-            if is_time:
+        for row, concept in findings:
+            if concept["is_time"]:
                 continue
             row = row | context_of(note.place, row)
             snippet = note.text[max(row["start"] - _AROUND, 0) : row["end"] + _AROUND]
@@ -78,12 +87,12 @@ class NoteNlp:
                 "snippet": " ".join(_fitted(snippet).split()).lstrip("=+-@ "),
                 "offset": None if row["stored_start"] is None else str(row["stored_start"]),
                 "lexical_variant": _fitted(row["text"]),
-                "note_nlp_source_concept_id": link.concept.omop_id if link else NO_CONCEPT,
+                "note_nlp_source_concept_id": concept["omop_id"] or NO_CONCEPT,
                 "term_exists": "Y" if holds and row[TEMPORALITY] != HYPOTHETICAL else "N",
                 "term_temporal": _TERM_TEMPORAL.get(row[TEMPORALITY]),
                 "term_modifiers": _fitted(self._modifiers(row), _MODIFIERS_WIDTH),
             }
-            for concept_id in (link and link.concept.standard_ids) or (NO_CONCEPT,):
+            for concept_id in concept["standard_ids"] or (NO_CONCEPT,):
                 yield term | {"note_nlp_concept_id": concept_id}
 
     def _modifiers(self, row: Row) -> str:

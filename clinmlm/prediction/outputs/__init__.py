@@ -1,0 +1,1 @@
+"""What `predict` writes: a folder of parts, a single file, or lines."""
