@@ -25,7 +25,7 @@ class _Parser(simple_parsing.ArgumentParser):
 def _without_docstrings() -> Iterator[None]:
     """For a --help of its own, the parser would parse the class's source again for each field."""
     read = docstring.get_attribute_docstring
-    docstring.get_attribute_docstring = lambda *_: docstring.AttributeDocString()  # type: ignore[assignment]
+    docstring.get_attribute_docstring = lambda *_: docstring.AttributeDocString()
     try:
         yield
     finally:
