@@ -88,6 +88,7 @@ def reference() -> str:
     for heading, by_name in shared.items():
         parts += [f"### {heading}", f"For {', '.join(map(_link, users[heading]))}.", _flag_table(by_name.values())]
     parts += ["## Recipes", "`--recipe NAME` sets these values. A flag overrides them, and a blank keeps its default."]
+    parts[-1] += " To turn off a switch that a recipe turns on, give it `false`, as in `--encoder_only false`."
     for name in commands:
         parts += _recipes(name) if SETTINGS[name].recipes else ()
     return "\n\n".join(parts) + "\n"

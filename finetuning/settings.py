@@ -75,13 +75,16 @@ class FinetuneSettings(ReadingSettings):
     batch_size: list[int] = bounded([], ge=1)
     """Batch sizes to try, in instances (inputs to the model). Unset: one that suits the number of examples."""
     embedding_rate_factor: float | None = added_setting(None, before=1.0, ge=0)
-    """The word embeddings' rate, as a multiple of --learning_rate. Unset: 1, unless that is unset too."""
+    """The word embeddings' rate, as a multiple of --learning_rate. Unset: 1, or 3 for a small NER model whose rate is
+    unset too."""
     head_rate_factor: float | None = added_setting(None, before=1.0, gt=0)
-    """The new output layer's rate, as a multiple of --learning_rate. Unset: 1, unless that is unset too."""
+    """The new output layer's rate, as a multiple of --learning_rate. Unset: 10 if that is unset too, or else 1."""
     epochs: int | None = bounded(None, ge=1)
-    """The most passes over the training set. Unset: until dev levels off, or 10 with another --schedule."""
+    """The most passes over the training set. Unset: until the dev score stops rising; 10 with a linear or constant
+    --schedule."""
     patience: int | None = bounded(None, ge=1)
-    """Stop after this many epochs without a better one; unset, more where epochs are short. The best epoch is kept."""
+    """Stop after this many epochs without a better one, and keep the best. Unset: 2 or 3, and more where epochs are
+    short."""
     stop_on: str = choice("score", "loss", default="score")
     """What makes an epoch better: the dev score or the dev loss."""
     schedule: str = choice("averaged", "linear", "constant", default="averaged")
@@ -90,7 +93,7 @@ class FinetuneSettings(ReadingSettings):
     warmup_fraction: float | None = bounded(None, ge=0, lt=1)
     """The share of steps over which the rate rises from zero. Unset: about an epoch."""
     class_weights: str = choice("none", "balanced", default="none")
-    """balanced weights each class by the inverse of its frequency in training."""
+    """With `balanced`, rare classes count for more in the loss: each by the inverse of its frequency."""
 
     # --- For some tasks ---
     pooling: str | None = choice("cls", "markers", "entity", default=None)
@@ -99,7 +102,8 @@ class FinetuneSettings(ReadingSettings):
 
     # --- Training ---
     max_length: int | None = bounded(None, ge=MIN_LENGTH)
-    """The most tokens in one input to the model, with special tokens and markers. Longer notes are read in parts."""
+    """The most tokens in one input to the model, with special tokens and markers. Longer notes are read in parts.
+    Unset: one that suits the task and the model."""
 
     # --- For some tasks ---
     window: int = bounded(60, ge=0)
@@ -132,7 +136,8 @@ class FinetuneSettings(ReadingSettings):
     devices: list[str] = field(default_factory=list)
     """One process for each, such as `cuda:0 cuda:1` or `cpu cpu`. Unset: every GPU present, or else the CPU."""
     precision: str = choice("fastest", "auto", "fp32", "bf16", "fp16", default="fastest")
-    """Of the arithmetic. auto: bf16 or fp16 on a GPU, fp32 on a CPU. fastest takes a CPU's bf16 too, where it pays."""
+    """The number format of training. auto is bf16 or fp16 on a GPU, and fp32 on a CPU. fastest also takes bf16 on a
+    CPU, where that is faster."""
     unpadded: bool = added_setting(False, before=False)
     """BERT, DistilBERT, RoBERTa, ModernBERT: run the encoder with no padding. Dropout then draws otherwise."""
 

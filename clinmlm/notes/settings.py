@@ -22,8 +22,8 @@ class NoteSettings(Settings):
 
     # --- Reading notes ---
     input: list[str]
-    """The notes: files, folders or globs, local or in a bucket. Each file's format is recognised. `-` is standard
-    input."""
+    """The notes: files, folders or globs, local or in a bucket. Each file's format is recognised. For `tag` and
+    `predict`, `-` is standard input."""
     text_column: str | None = None
     """The column or JSON key that holds the note. By default `text`, `note_text` or another usual name."""
     patient_column: str | None = None

@@ -23,7 +23,7 @@ from clinmlm.core.terminal import say
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
-DEV_PREDICTIONS = "dev.predictions.jsonl"  # beside each model's folder, since the release after dee5c98
+DEV_PREDICTIONS = "dev.predictions.jsonl"  # beside each model's folder; dee5c98 and earlier wrote none
 TASK_FILE = "clinmlm_task.json"  # in each model's folder
 LOSES_TO_RULE = "loses_to_rule"  # a key of that file
 CRF_FILE = "crf.safetensors"  # in that of an NER model, unless it is the encoder alone

@@ -13,7 +13,7 @@ from clinmlm.workflows.pages.blocks import Stretch
 LABEL, MODEL, PLAIN = "label", "model", "words"  # the sides, as the page's style sheet names them
 _CONTEXT = 160  # characters on each side, at most
 _WORD = 25
-_LONGEST = 500  # of a stretch, or of a whole text
+_LONGEST = 500  # of a stretch; a text with no marks gets three times as much
 _MOST_MARKS = 12
 
 
@@ -22,14 +22,14 @@ def marks(side: str, item: Annotation | None) -> Iterator[tuple[str, Entity]]:
     if not item:
         return
     tag = side if side == PLAIN else f"{side}: {shortened(item.label, 60)}"
-    for fragments, role in zip(item.arguments, [" from", " to"] if item.arguments[1:] else [""], strict=False):
+    for fragments, role in zip(item.arguments, [", source", ", target"] if item.arguments[1:] else [""], strict=False):
         for fragment in fragments:
             yield side, Entity(*fragment, "" if side == PLAIN else tag + role)
 
 
 def excerpt(note: LabelledNote, marked: Sequence[tuple[str, Entity]]) -> list[Stretch]:
     if not (marked := marked[:_MOST_MARKS]):
-        return [Stretch(shortened(note.text, _LONGEST))]
+        return [Stretch(shortened(note.text, 3 * _LONGEST))]
     start, end = min(each.start for _, each in marked), max(each.end for _, each in marked)
     sentences = Words(sentences_of(note))
     own = [sentences.spans[number] for number in sentences.touching((start, end))] or [(start, end)]

@@ -53,6 +53,7 @@ def counts_section(dev: DevSet, mistakes: Sequence[Mistake], counts: dict[str, C
     rows = [row("all", labels), *(row(label, [label]) for label in labels[:MOST_ROWS])]
     rows += [row(f"{len(rest):,} others", rest)] if (rest := labels[MOST_ROWS:]) else []
     note = " ".join(f"{kind.capitalize()}: {_MEANINGS[kind]}." for kind in kinds)
+    note += " The F1 of all is the micro average." * (dev.task.metric not in ("span_f1", "micro_f1", "closure_f1"))
     note += " A link is right if the other side's links imply it. A reversed one is of the wrong type." * (
         task == "tlink"
     )
@@ -194,7 +195,13 @@ def _reason(suspect: Suspect) -> str:
     if suspect.elsewhere:
         (note, item), agreeing, others = suspect.elsewhere
         has = f"has the label {shortened(item.label, 60)}" if item.label else "has no label"
-        what = f"“{wording(note, item)}”" if item.words else "The same sentence" if item.arguments else "The same text"
+        what = (
+            f"“{wording(suspect.note, suspect.item)}”"
+            if item.words
+            else "The same sentence"
+            if item.arguments
+            else "The same text"
+        )
         where = f"note {shortened(note.id, 200)}" + f" at {offsets(note, item)}" * bool(item.arguments)
         reasons.append(f"{what} {has} in {agreeing:,} of its {others:,} other places, as in {where}.")
     if suspect.mistake and (predicted := suspect.mistake.predicted):
