@@ -1,0 +1,119 @@
+"""Runs a kernel on tensors, in torch's own threads.
+
+A kernel is a C function of one pointer, its job, which is what OpenMP can start with no GIL. It calls `take` for its
+part's number and its arguments. It allocates nothing and checks no bounds, so its caller answers for the shapes.
+"""
+
+import ctypes
+import zlib
+from array import array
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from numba import cfunc, njit, types
+from numba.extending import intrinsic
+from torch import Tensor
+
+from clinmlm.core.encoders.cpu.vectors import HAS_BF16, MATRIX, Matrix
+
+LEAST_SHARED_WORK = 2**15  # values; fewer are not worth waking other threads for
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+# numba's cache notices a change only in a kernel's own file, so each kernel's name carries a checksum of them all.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+subroutine = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def suits(rows: Tensor) -> bool:
+    """Whether the kernels can compute in this tensor's place and precision."""
+    is_known = rows.dtype == torch.float32 or (rows.dtype == torch.bfloat16 and HAS_BF16)
+    return is_known and rows.is_cpu and not torch.compiler.is_compiling()
+
+
+def parts_for(work: int) -> int:
+    return torch.get_num_threads() if work >= LEAST_SHARED_WORK else 1
+
+
+def launch(kernel: Callable[..., None], parts: int, *arguments: Tensor | float | None) -> None:
+    """Each argument reaches the kernel as a Matrix. A number has one value in 32 bits, and None has no columns."""
+    tensors = [each if each is None or isinstance(each, Tensor) else _tensor_of(each) for each in arguments]
+    job = array("q", [0, parts, *(field for each in tensors for field in _matrix_of(each))])
+    compiled, address = _compiled(kernel), ctypes.c_void_p(job.buffer_info()[0])
+    if parts > 1 and (start_threads := _openmp()):
+        start_threads(compiled, address, parts, 0)
+    while job[0] < parts:  # OpenMP may give fewer threads than it is asked for
+        compiled(address)
+
+
+@intrinsic(prefer_literal=True)
+def take(_typing: Any, job: Any, count: Any) -> Any:
+    """In a kernel: the number of the next part that nobody has taken, the number of parts, and `count` arguments."""
+    rest = types.Tuple([types.int64, types.UniTuple(MATRIX, count.literal_value)])
+    result = types.Tuple([types.int64, *rest])
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        one = context.get_constant(types.int64, 1)
+        part = builder.atomic_rmw("add", builder.bitcast(values[0], one.type.as_pointer()), one, "monotonic")
+        fields = builder.gep(builder.bitcast(values[0], one.type.as_pointer()), [one])
+        given = builder.load(builder.bitcast(fields, context.get_value_type(rest).as_pointer()))
+        return context.make_tuple(builder, result, [part, *(builder.extract_value(given, at) for at in (0, 1))])
+
+    return result(job, count), generate
+
+
+@inlined
+def share(count: int, part: int, parts: int) -> range:
+    return range(count * part // parts, count * (part + 1) // parts)
+
+
+@inlined
+def dense(address: int, rows: int, columns: int) -> Matrix:
+    return Matrix(address, rows, columns, 4 * columns, 4, 4)
+
+
+@inlined
+def window(whole: Matrix, row: int, rows: int, column: int, columns: int) -> Matrix:
+    """It ends where `whole` does, if that is sooner."""
+    address = whole.address + row * whole.row_step + column * whole.column_step
+    rows, columns = min(rows, whole.rows - row), min(columns, whole.columns - column)
+    return Matrix(address, rows, columns, whole.row_step, whole.column_step, whole.size)
+
+
+@inlined
+def transposed(matrix: Matrix) -> Matrix:
+    return Matrix(matrix.address, matrix.columns, matrix.rows, matrix.column_step, matrix.row_step, matrix.size)
+
+
+def _tensor_of(number: float) -> Tensor:
+    return torch.full((), number, dtype=torch.int32 if isinstance(number, int) else torch.float32)
+
+
+def _matrix_of(tensor: Tensor | None) -> tuple[int, ...]:
+    """Fewer than two dimensions make one row, which is then the same for any row's number."""
+    if tensor is None:
+        return 0, 0, 0, 0, 4, 4
+    size = tensor.element_size()
+    rows, columns = (1, 1, *tensor.shape)[-2:]
+    row_step, column_step = (0, 0, *tensor.stride())[-2:]
+    column_step = column_step if columns > 1 else 1
+    assert tensor.ndim <= 2 and (size == 4 or suits(tensor)) and (1 in (row_step, column_step) or not tensor.numel())
+    return tensor.data_ptr(), rows, columns, row_step * size, column_step * size, size
+
+
+@cache
+def _compiled(kernel: Callable[..., None]) -> Any:
+    kernel.__qualname__ = f"{kernel.__name__}_{_SOURCES:x}"
+    compiled = cfunc(types.void(types.voidptr), cache=True, **_OPTIONS)(kernel)
+    function = compiled.ctypes
+    function.code = compiled  # which must outlive the pointer to it
+    return function
+
+
+@cache
+def _openmp() -> Any:
+    """The call that a C compiler makes of `#pragma omp parallel`, in the library that torch has loaded."""
+    return getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
