@@ -23,14 +23,14 @@ if [[ ${CUDA_VISIBLE_DEVICES-unset} ]]; then
     tests=(-n 6 tests/pretraining/test_gpu.py tests/finetuning/test_gpu.py tests/cuda/test_two_gpus.py) rows=(gpu_100 gpu_512) model=base
 else
     tests=(tests/{pretraining/test_{gpu,layouts},finetuning/test_{gpu,unpadded}}.py -k "gpu or zero2-1-8 or every_head")
-    rows=(tiny) model=tiny
+    rows=(tiny --variants fp32) model=tiny
 fi
 if [[ -d wheels && ! -d site ]]; then # as pack_gpu_check.sh leaves it
     step install python3 -m pip install -q --no-index --no-deps --target site wheels/*.whl
 fi
 step host python3 -m benchmarks.host
 step tests python3 -m pytest -q --tb=short "${tests[@]}"
-step speed python3 -m benchmarks.speed --fresh_weights --rows "${rows[@]}" "$@"
+step speed python3 -m benchmarks.speed --rows "${rows[@]}" "$@"
 step profile python3 -m benchmarks.speed.profile --model "$model"
 echo "## failed: ${failed[*]:-nothing}" | tee -a "$results"
 echo "The results are in $results"

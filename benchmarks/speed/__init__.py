@@ -1,1 +1,1 @@
-"""clinmlm's pretraining beside its Hugging Face peers. See docs/performance.md."""
+"""clinmlm's pretraining beside its Hugging Face peers."""

@@ -1,6 +1,7 @@
 """The Hugging Face side of each row, with the fastest settings found for it."""
 
 import itertools
+import math
 import tempfile
 from functools import partial
 from typing import Any
@@ -10,8 +11,10 @@ import torch
 from transformers import (
     AutoConfig,
     AutoModelForMaskedLM,
+    AutoModelForTokenClassification,
     AutoTokenizer,
     DataCollatorForLanguageModeling,
+    DataCollatorForTokenClassification,
     Trainer,
     TrainerCallback,
     TrainingArguments,
@@ -32,16 +35,19 @@ def mask(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: En
         end_lap(sum(collator(batch)["input_ids"].numel() for batch in itertools.islice(batches, lap_steps)))
 
 
-def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap, bare: bool) -> None:
-    """In line, so on one core. With `bare`, the collator gets arrays; else dictionaries, as in run_mlm.py."""
+def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap) -> None:
+    """In line, so on one core. The collator gets arrays, which it takes faster than the dictionaries of run_mlm.py."""
     import datasets
 
     collator = _collator(settings)
+
+    def collate(rows: list[Any]) -> Any:
+        return collator([row["input_ids"] for row in rows])
+
     with tempfile.TemporaryDirectory() as folder:
-        examples = [{"input_ids": ids} for ids in blocks] if bare else _examples(blocks)
+        examples = [{"input_ids": ids} for ids in blocks]
         datasets.Dataset.from_list(examples).save_to_disk(folder)
-        dataset = datasets.load_from_disk(folder).with_format("numpy" if bare else None)
-        collate = (lambda rows: collator([row["input_ids"] for row in rows])) if bare else collator
+        dataset = datasets.load_from_disk(folder).with_format("numpy")
         loader = torch.utils.data.DataLoader(dataset, settings.batch_size, shuffle=True, collate_fn=collate)
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         while True:
@@ -61,7 +67,29 @@ def train(
             module.p = settings.dropout
     rows = max(model.config.vocab_size, len(collator.tokenizer))  # the collator may draw one of the corpus's markers
     model.resize_token_embeddings(rows, pad_to_multiple_of=64 if on_gpu else None, mean_resizing=False)
-    tokens = 0
+    micro_batch = settings.micro_batch_size or settings.batch_size
+    defaults = {
+        "per_device_train_batch_size": micro_batch,
+        "gradient_accumulation_steps": settings.batch_size // micro_batch,
+        "train_sampling_strategy": "sequential",  # the blocks are all of one length, and in clinmlm's order
+    }
+    _run_trainer(model, collator, _examples(blocks), lap_steps, end_lap, defaults | options)
+
+
+def finetune(
+    model: str, windows: list[dict[str, list[int]]], labels: int, batch_size: int, end_lap: EndLap, **options: Any
+) -> None:
+    """NER on clinmlm's own windows of text. A lap is an epoch."""
+    module = AutoModelForTokenClassification.from_pretrained(model, num_labels=labels)
+    collator = DataCollatorForTokenClassification(AutoTokenizer.from_pretrained(model))
+    defaults = {"per_device_train_batch_size": batch_size, "train_sampling_strategy": "group_by_length"}
+    _run_trainer(module, collator, windows, math.ceil(len(windows) / batch_size), end_lap, defaults | options)
+
+
+def _run_trainer(
+    model: Any, collator: Any, examples: list[Any], lap_steps: int, end_lap: EndLap, options: dict[str, Any]
+) -> None:
+    on_gpu, tokens = torch.cuda.is_available(), 0
 
     class CountingTrainer(Trainer):
         def training_step(self, model: Any, inputs: dict[str, Any], *arguments: Any) -> Any:
@@ -76,11 +104,8 @@ def train(
                 end_lap(int(tokens))
                 tokens = 0
 
-    micro_batch = settings.micro_batch_size or settings.batch_size
     defaults = {
-        "per_device_train_batch_size": micro_batch,
-        "gradient_accumulation_steps": settings.batch_size // micro_batch,
-        "train_sampling_strategy": "sequential",  # the blocks come in the order that clinmlm takes them
+        "use_cpu": not on_gpu,
         "max_steps": 10**6,
         "optim": "adamw_torch_fused",
         "bf16": on_gpu,
@@ -98,7 +123,7 @@ def train(
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(folder, **defaults | options)
         collate = partial(_collate_without_idle_mask, collator)
-        CountingTrainer(model, arguments, collate, _examples(blocks), callbacks=[Laps()]).train()
+        CountingTrainer(model, arguments, collate, examples, callbacks=[Laps()]).train()
 
 
 def _collator(settings: PretrainSettings) -> DataCollatorForLanguageModeling:
@@ -111,7 +136,7 @@ def _examples(blocks: Blocks) -> list[dict[str, list[int]]]:
     return [{"input_ids": ids.tolist(), "special_tokens_mask": [1, *[0] * (len(ids) - 2), 1]} for ids in blocks]
 
 
-def _collate_without_idle_mask(collator: DataCollatorForLanguageModeling, examples: list[Any]) -> dict[str, Any]:
+def _collate_without_idle_mask(collator: Any, examples: list[Any]) -> dict[str, Any]:
     """With no attention mask, SDPA may take its fastest kernel."""
     batch = dict(collator(examples))
     if batch["attention_mask"].all():

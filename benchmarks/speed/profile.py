@@ -25,7 +25,7 @@ def main() -> None:
     options, on_gpu = parser.parse_args(), torch.cuda.is_available()
     profile, laps = torch.profiler.profile(), 0
 
-    def end_lap(_tokens: int) -> None:
+    def end_lap(_tokens: int, **_notes: float) -> None:
         nonlocal laps
         if (laps := laps + 1) == 2:  # the first two hold the compiling and tuning
             profile.start()
@@ -34,7 +34,7 @@ def main() -> None:
             raise _Done
 
     with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(_Done):
-        inputs = Inputs(str(make_corpus(Path(scratch, "corpus"), [100] * 4, 16_000, 30_522)), Path(scratch), True)
+        inputs = Inputs(str(make_corpus(Path(scratch, "corpus"), [100] * 4, 16_000, 30_522)), Path(scratch))
         settings = inputs.settings(options.model, batch_size=256 if on_gpu else 16, block_size=options.block_size)
         ours.train(settings, None, LAP_STEPS, end_lap)
     for side in ["device", "cpu"] if on_gpu else ["cpu"]:

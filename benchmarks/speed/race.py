@@ -14,18 +14,20 @@ from unittest import mock
 
 import torch
 
-EndLap = Callable[[int], None]
+EndLap = Callable[..., None]
 
 
 class Lap(NamedTuple):
     tokens: int  # real ones, with no padding
     seconds: float
     peak_bytes: int
+    cpu_seconds: float  # of the side's own process
+    notes: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Side:
-    """`work(end_lap)` sets itself up and then works on, calling `end_lap(tokens)` after each lap."""
+    """`work(end_lap)` sets itself up and then works on, calling `end_lap(tokens, **notes)` after each lap."""
 
     name: str
     work: Callable[[EndLap], None]
@@ -58,19 +60,20 @@ def race(sides: Sequence[Side], rounds: int) -> list[list[Lap]]:
 
 def _serve(work: Callable[..., Any], line: Connection) -> None:
     multiprocessing.set_start_method("fork", force=True)  # the default that a DataLoader would meet
-    start, laps = 0.0, 0
+    start, cpu_start, laps = 0.0, 0.0, 0
 
-    def end_lap(tokens: int) -> None:
-        nonlocal start, laps
+    def end_lap(tokens: int, **notes: float) -> None:
+        nonlocal start, cpu_start, laps
         on_gpu = torch.cuda.is_initialized()
         if on_gpu:
             torch.cuda.synchronize()
-        lap = Lap(tokens, time.perf_counter() - start, torch.cuda.max_memory_allocated() if on_gpu else _peak_bytes())
+        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+        lap = Lap(tokens, seconds, torch.cuda.max_memory_allocated() if on_gpu else _peak_bytes(), cpu_seconds, notes)
         if not laps:  # forget the peak of set-up
             torch.cuda.reset_peak_memory_stats() if on_gpu else Path("/proc/self/clear_refs").write_text("5")
         line.send(lap)
         line.recv()
-        start, laps = time.perf_counter(), laps + 1
+        start, cpu_start, laps = time.perf_counter(), time.process_time(), laps + 1
 
     with contextlib.suppress(EOFError, BrokenPipeError), contextlib.redirect_stdout(sys.stderr):
         work(end_lap)

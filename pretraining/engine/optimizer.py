@@ -27,7 +27,7 @@ class Optimizer:
         self._rates = config.scheduler and Rates(config.scheduler, settings, schedule.steps)
         # ZeRO waits for the GPU once for each group, so weights share one unless their rate or decay differs.
         groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-        for parameter in model.parameters():
+        for parameter in (each for each in model.parameters() if each.requires_grad):
             factor = settings.embedding_rate_factor if parameter is words else 1.0
             decay = settings.weight_decay if parameter.ndim > 1 or settings.decay_biases else 0.0
             groups.setdefault((factor, decay), []).append(parameter)

@@ -49,6 +49,8 @@ class Trainer:
                 model=encoder, optimizer=optimizer.adam, model_parameters=optimizer.groups, config=for_engine
             )[0]
         optimizer.attach(engine)
+        if config.is_unwrapped and cluster.size == 1 and cluster.device.type == "cpu":
+            engine.enable_backward_allreduce = False  # DeepSpeed would join, send and copy back all the gradients
         if config.is_unwrapped and cluster.size > 1 and engine.zero_overlap_comm() and engine.gradient_average:
             self._average = take_over_averaging(engine, cluster)
 

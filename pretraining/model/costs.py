@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from clinmlm.core.devices import has_fast_bf16
+from clinmlm.core.encoders.cpu.launching import suits
+from clinmlm.core.encoders.cpu.products import product
 from clinmlm.pretraining.data.batch import Batch, join
 from clinmlm.pretraining.model.paths import autocast, make_encoder
 from clinmlm.pretraining.model.tensors import to_tensors
@@ -58,7 +60,7 @@ def measure_matmul_peak(device: torch.device, dtype: torch.dtype) -> float:
     for _ in range(5):
         wait_for(device)
         start = time.perf_counter()
-        torch.mm(matrix, matrix.T, out=out)
+        product(matrix, matrix.T) if suits(matrix) else torch.mm(matrix, matrix.T, out=out)
         wait_for(device)
         seconds.append(time.perf_counter() - start)
     return 2 * size**3 / min(seconds)

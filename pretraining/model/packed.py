@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from clinmlm.core.encoders.backbone import Weights, linear, norm, weights
+from clinmlm.core.encoders.backbone import Weights, gelu, linear, norm, weights
+from clinmlm.core.encoders.cpu.launching import suits
 from clinmlm.core.encoders.families import family_of
-from clinmlm.pretraining.model.head import ChunkedLoss, Losses, chunked_losses, padded_vocabulary_loss
+from clinmlm.pretraining.model.head import Losses, loss_in_place, padded_vocabulary_loss
 from clinmlm.pretraining.model.tensors import Tensors
 from clinmlm.pretraining.model.type_head import type_head_of, type_loss
 
@@ -29,8 +29,11 @@ class PackedEncoder(nn.Module):
         assert family
         self.model, self.backbone = model, family(model, compiled, recompute)
         self.backbone.take_over_layers()
+        self._is_tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
 
     def forward(self, batch: Tensors) -> Losses:
+        # The few rows that were looked up are then added into the head's gradient, with no second table of zeros.
+        self.model.get_input_embeddings().sparse = self._is_tied and batch.ids.is_cpu and not self.backbone.compiles
         type_head = type_head_of(self.model)
         hidden = self.backbone(batch, batch.masked if type_head is None else None)
         with torch.autocast(hidden.device.type, enabled=False):
@@ -44,14 +47,13 @@ class PackedEncoder(nn.Module):
         transform = weights(dense), weights(last_norm), last_norm.eps
         weight, bias = weights(self.model.get_output_embeddings())
         decoder = weight, weight.new_zeros(len(weight)) if bias is None else bias
-        if hidden.is_cpu and hidden.dtype != torch.float16 and not self.backbone.compiles:
-            loss = ChunkedLoss.apply if torch.is_grad_enabled() else chunked_losses
-            return loss(_transform(hidden, *transform), *decoder, labels)
+        if suits(hidden) and not self.backbone.compiles:
+            return loss_in_place(_transform(hidden, *transform), *decoder, labels)
         return self.backbone.run(_head_loss, hidden, *transform, decoder, labels)
 
 
 def _transform(hidden: Tensor, dense: Weights, last_norm: Weights, epsilon: float) -> Tensor:
-    return norm(functional.gelu(linear(hidden, dense)), last_norm, epsilon).to(hidden.dtype)
+    return norm(gelu(linear(hidden, dense)), last_norm, epsilon, hidden.dtype)
 
 
 def _head_loss(

@@ -142,18 +142,13 @@ def with_bf16_instructions(by_rank, rank):
     import torch
 
     torch.cpu._is_avx512_bf16_supported = lambda: by_rank[rank]
-    from clinmlm.core.encoders import onednn
-
-    onednn.has_fast_bf16 = lambda _: False  # this CPU may really lack them
 
 
 def wrong_in_flat_weights(_rank):
     from clinmlm.core.encoders import bert
 
     norm = bert.norm
-    bert.norm = lambda rows, weights, epsilon: (
-        norm(rows, weights, epsilon) * (1.1 if weights[0].storage_offset() else 1)
-    )
+    bert.norm = lambda rows, weights, *rest: norm(rows, weights, *rest) * (1.1 if weights[0].storage_offset() else 1)
 
 
 def broken_on_rank_1(rank):

@@ -44,7 +44,7 @@ def test_attention_drops_its_share_of_the_keys():
     rows = Rows(torch.arange(blocks + 1, device=CUDA).int() * length, blocks * length, length)
     projected = torch.zeros(rows.total, 3, 1, length, dtype=torch.bfloat16, device=CUDA)
     projected[:, 2, 0] = torch.eye(length).repeat(blocks, 1)  # so the output is the attention matrix itself
-    shares = attend(*projected.unbind(1), rows, rows, 0.25, True).float()
+    shares = attend(*projected.unbind(1), rows, rows, 0.25).float()
     assert (shares == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
     assert shares.sum(-1).mean().item() == pytest.approx(1, abs=0.02)
 
@@ -53,7 +53,7 @@ def test_attention_drops_its_share_of_the_keys():
 def test_a_window_reaches_its_width_on_each_side_and_stops_at_the_block(dtype):
     rows = Rows(torch.tensor([0, 40, 64], dtype=torch.int32, device=CUDA), 64, 40)
     even, places = torch.zeros(64, 1, 64, dtype=dtype, device=CUDA), torch.arange(64, device=CUDA)
-    shares = attend(even, even, torch.eye(64).to(even)[:, None], rows, rows, 0.0, True, window=5)[:, 0]
+    shares = attend(even, even, torch.eye(64).to(even)[:, None], rows, rows, 0.0, window=5)[:, 0]
     assert torch.equal(shares > 0, ((places - places[:, None]).abs() <= 5) & ((places < 40) == (places < 40)[:, None]))
 
 

@@ -7,7 +7,8 @@ import pytest
 import torch
 from transformers import AutoModelForMaskedLM
 
-from clinmlm.core.encoders import attention, bert, onednn
+from clinmlm.core.encoders import attention, bert
+from clinmlm.core.encoders.cpu import launching, products
 from clinmlm.core.encoders.dropout import draw_mask, dropout
 from clinmlm.core.encoders.rows import Rows
 from clinmlm.core.text.context import CONTEXT_VALUES
@@ -121,18 +122,26 @@ def test_loss_and_gradients_equal_the_stock_models(family, path, recompute, type
 
 
 @pytest.mark.slow
-def test_pretrained_bert_matches_over_several_chunks_of_logits(monkeypatch):
-    monkeypatch.setattr(head, "CHUNK_ROWS", 16)
+def test_pretrained_bert_matches():
     assert_matches_stock(AutoModelForMaskedLM.from_pretrained(TINY_BERT), "packed", batch_of())
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_intel", [False, True])
 def test_layers_as_wide_as_berts_match(is_intel, monkeypatch):
-    monkeypatch.setattr(onednn, "is_intel_cpu", lambda: is_intel)
+    monkeypatch.setattr(products, "is_intel_cpu", lambda: is_intel)
     model = make_model("bert", VOCABULARY, hidden_size=768, num_attention_heads=12, intermediate_size=3072)
-    assert model.config.hidden_size >= onednn.LEAST_WIDTH
     assert_matches_stock(model, "packed", batch_of())
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_frozen_weights_cost_no_backward_pass_and_leave_the_others_as_they_were(recompute):
+    model, batch = make_model("bert", VOCABULARY), batch_of()
+    for frozen in (model.bert.embeddings, model.bert.encoder.layer[0]):
+        frozen.requires_grad_(False)
+    with mock.patch.object(products, "column_sums", wraps=products.column_sums) as bias_gradients:
+        assert_matches_stock(model, "packed", batch, recompute)
+    assert bias_gradients.call_count == 7 * products.has_own_products()  # the last layer's six, and the head's one
 
 
 def test_full_blocks_match():
@@ -142,7 +151,8 @@ def test_full_blocks_match():
 
 
 @pytest.mark.parametrize(("family", "rate"), [("bert", "hidden_dropout_prob"), ("modernbert", "attention_dropout")])
-def test_evaluation_matches_and_has_no_dropout(family, rate):
+def test_evaluation_matches_and_has_no_dropout(monkeypatch, family, rate):
+    monkeypatch.setattr(head, "CHUNK_ROWS", 16)
     model, batch = make_model(family, VOCABULARY, **{rate: 0.1}).eval(), batch_of()
     with torch.no_grad():
         expected, _ = stock_losses(model, batch)
@@ -161,9 +171,9 @@ def test_evaluation_matches_and_has_no_dropout(family, rate):
     ],
     ids=lambda options: next(iter(options)),
 )
-@pytest.mark.parametrize("written_out", [True, False])
-def test_every_form_of_modernbert_matches(monkeypatch, options, written_out):
-    monkeypatch.setattr(attention, "LONGEST_WRITTEN_OUT", 512 * written_out)
+@pytest.mark.parametrize("by_kernel", [True, False])
+def test_every_form_of_modernbert_matches(monkeypatch, options, by_kernel):
+    monkeypatch.setattr(attention, "LONGEST_BLOCK", 512 * by_kernel)
     batch = join([batch_of(), batch_of(1, 400, packing="notes", block_size=150)])
     assert_matches_stock(sharpened(make_model("modernbert", VOCABULARY, **options)), "packed", batch)
 
@@ -178,7 +188,7 @@ def test_a_window_costs_the_same_for_each_token_at_any_length():
     def scores_per_token(length):
         query, rows = torch.zeros(length, 1, 8), Rows(torch.tensor([0, length]), length, length)
         with mock.patch.object(attention, "_fused", wraps=attention._fused) as fused:
-            attention.attend(query, query, query, rows, rows, 0.0, True, window=64)
+            attention.attend(query, query, query, rows, rows, 0.0, window=64)
         queries, keys, *_ = fused.call_args.args
         return len(queries) * queries.shape[1] * keys.shape[1] / length
 
@@ -219,13 +229,14 @@ def test_a_wrong_or_broken_path_is_passed_over_with_a_warning(monkeypatch, fault
 
 
 @pytest.mark.parametrize("path", PATHS[1:])
-def test_counted_flops_are_those_that_run(path):
+def test_counted_flops_are_those_that_run(monkeypatch, path):
     from torch.utils.flop_counter import FlopCounterMode
 
     model = make_model("bert", VOCABULARY).train()  # with dropout, CPU attention is plain matrix products
     batch = full_blocks(mask_rate=0.5)
     counted = FlopCounter(model, path)(batch)
-    one_dnn = {torch.ops.mkldnn._linear_pointwise: lambda left, right, *_, **__: 2 * left[0] * left[1] * right[0]}
-    with FlopCounterMode(display=False, custom_mapping=one_dnn) as counter:
+    monkeypatch.setattr(launching, "_DTYPES", set())  # torch can count only its own operators
+    monkeypatch.setattr(head, "VOCABULARY_MULTIPLE", 1)
+    with FlopCounterMode(display=False) as counter:
         make_encoder(model, path)(to_tensors(batch, CPU))[0].backward()
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.01)

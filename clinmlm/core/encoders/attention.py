@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from clinmlm.core.encoders.dropout import draw_mask, dropout
+from clinmlm.core.encoders.cpu.attention import LONGEST_BLOCK, Attention
+from clinmlm.core.encoders.cpu.launching import suits
+from clinmlm.core.encoders.dropout import draw_mask
 from clinmlm.core.encoders.rows import Rows
 
-LONGEST_WRITTEN_OUT = 512  # past this, keeping every score for the backward pass takes too much memory
 QUERIES_TOGETHER = 32  # under local attention, so many share one window of keys
 
 
@@ -20,7 +21,6 @@ def attend(
     query_rows: Rows,
     key_rows: Rows,
     rate: float,
-    training: bool,
     window: int | None = None,
 ) -> Tensor:
     """Each is (rows, heads, head size). With a `window`, every token is a query, and sees so many on each side."""
@@ -35,9 +35,9 @@ def attend(
     if not query.is_cpu:  # padding around this one call is faster than nested tensors
         padded = query_rows.pad(query), key_rows.pad(key), key_rows.pad(value)
         return query_rows.unpad(_fused(*padded, rate, None if key_rows.is_full else key_rows.real[:, None, None]))
-    # Not by requires_grad: a checkpointed layer's two passes must drop the same.
-    if training and key_rows.longest <= LONGEST_WRITTEN_OUT:
-        return _written_out(query, key, value, query_rows, key_rows, rate)
+    if suits(query) and key_rows.longest <= LONGEST_BLOCK:
+        mask = draw_mask(query, rate, key_rows.longest, query.shape[1]) if rate else None
+        return Attention.apply(query, key, value, query_rows, key_rows, mask)
     blocks = zip(query_rows.split(query), key_rows.split(key), key_rows.split(value), strict=True)
     return torch.cat([_fused(q[None], k[None], v[None], rate).squeeze(0) for q, k, v in blocks if len(q)])
 
@@ -46,16 +46,6 @@ def _fused(query: Tensor, key: Tensor, value: Tensor, rate: float, visible: Tens
     """Each is (blocks, rows, heads, head size)."""
     by_head = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
     return functional.scaled_dot_product_attention(*by_head, visible, rate).transpose(1, 2)
-
-
-def _written_out(query: Tensor, key: Tensor, value: Tensor, query_rows: Rows, key_rows: Rows, rate: float) -> Tensor:
-    """With dropout, torch has no fused attention for a CPU, and its plain one makes more passes than this."""
-    key, value = (key_rows.pad(rows).transpose(1, 2).contiguous() for rows in (key, value))
-    scores = (query_rows.pad(query).transpose(1, 2) * query.shape[-1] ** -0.5) @ key.mT
-    if not key_rows.is_full:
-        scores += torch.where(key_rows.real, 0.0, -torch.inf)[:, None, None]
-    shares = scores.softmax(-1).flatten(0, 2)
-    return query_rows.unpad((dropout(shares, draw_mask(shares, rate)).view_as(scores) @ value).transpose(1, 2))
 
 
 def _within_window(query: Tensor, key: Tensor, value: Tensor, rows: Rows, rate: float, window: int) -> Tensor:

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from clinmlm.core.encoders import onednn
 from clinmlm.core.encoders.compiling import compiled
+from clinmlm.core.encoders.cpu import products, rowwise
+from clinmlm.core.encoders.cpu.launching import suits
 from clinmlm.core.encoders.dropout import Mask, draw_mask
 from clinmlm.core.encoders.rows import Blocks, Chosen
 
@@ -62,7 +63,8 @@ class PackedBackbone(ABC):
             hidden = self.embed(blocks, dtype)
             for layer in layers:
                 run = layer if self._calls_modules else partial(self.layer, layer)
-                if self.recompute and self.model.training:
+                # A reentrant checkpoint whose input is frozen would leave the layer's own weights with no gradient.
+                if self.recompute and self.model.training and hidden.requires_grad:
                     run = partial(checkpoint, run, use_reentrant=True)
                 hidden = run(hidden, blocks, chosen if layer is layers[-1] else None, dtype)
             return self.finish(hidden, dtype)
@@ -90,11 +92,21 @@ def weights(module: Any) -> Weights:
 
 def linear(rows: Tensor, weights: Weights) -> Tensor:
     weight, bias = weights
-    return onednn.linear(rows, weight.to(rows.dtype), None if bias is None else bias.to(rows.dtype))
+    if suits(rows) and products.has_own_products():
+        return products.Linear.apply(rows, weight, bias)
+    # ZeRO-3 puts a function of its own in the place of `functional.linear`, which the compiler cannot trace.
+    function = torch.ops.aten.linear if torch.compiler.is_compiling() else functional.linear
+    return function(rows, weight.to(rows.dtype), None if bias is None else bias.to(rows.dtype))
 
 
-def norm(rows: Tensor, weights: Weights, epsilon: float) -> Tensor:
-    """In fp32."""
+def gelu(rows: Tensor) -> Tensor:
+    return rowwise.Gelu.apply(rows) if suits(rows) else functional.gelu(rows)
+
+
+def norm(rows: Tensor, weights: Weights, epsilon: float, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Computed in fp32, whatever the `dtype` of the result."""
     weight, bias = weights
+    if suits(rows, dtype, weight.dtype):
+        return rowwise.Norm.apply(rows, weight, bias, epsilon, dtype)
     bias = None if bias is None else bias.float()
-    return functional.layer_norm(rows.float(), rows.shape[1:], weight.float(), bias, epsilon)
+    return functional.layer_norm(rows.float(), rows.shape[1:], weight.float(), bias, epsilon).to(dtype)

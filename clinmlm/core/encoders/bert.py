@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from clinmlm.core.encoders.attention import attend
-from clinmlm.core.encoders.backbone import PackedBackbone, Weights, linear, norm, weights
+from clinmlm.core.encoders.backbone import PackedBackbone, Weights, gelu, linear, norm, weights
 from clinmlm.core.encoders.dropout import Mask, dropout
 from clinmlm.core.encoders.pretrained import first_position
 from clinmlm.core.encoders.rows import Blocks, Chosen
@@ -57,19 +56,26 @@ class Bert(PackedBackbone):
         return self.run(_embed, words, positions, shared, tables.LayerNorm.eps, mask, dtype)
 
     def layer(self, layer: Any, hidden: Tensor, blocks: Blocks, chosen: Chosen | None, dtype: torch.dtype) -> Tensor:
-        parts, heads = self.parts(layer), self.config.num_attention_heads
+        parts = self.parts(layer)
         projections = weights(parts.query), weights(parts.key), weights(parts.value)
         if chosen:
-            key, value = self.run(_project, hidden, projections[1:], heads).unbind(1)
+            key, value = self._projected(hidden, projections[1:])
             hidden = hidden.index_select(0, chosen.indices)
-            query = linear(hidden, projections[0]).unflatten(1, (heads, -1))
+            query = linear(hidden, projections[0]).unflatten(1, (self.config.num_attention_heads, -1))
         else:
-            query, key, value = self.run(_project, hidden, projections, heads).unbind(1)
+            query, key, value = self._projected(hidden, projections)
         rows = (chosen or blocks).rows, blocks.rows
-        attended = attend(query, key, value, *rows, self.rate(parts.scores_dropout), self.model.training).flatten(1)
+        attended = attend(query, key, value, *rows, self.rate(parts.scores_dropout)).flatten(1)
         modules = parts.attention_output, parts.attention_norm, parts.intermediate, parts.output, parts.output_norm
         masks = (drop and self.mask(drop, hidden) for drop in (parts.attention_dropout, parts.output_dropout))
         return self.run(_finish_layer, attended, hidden, *map(weights, modules), parts.output_norm.eps, *masks)
+
+    def _projected(self, hidden: Tensor, projections: tuple[Weights, ...]) -> Sequence[Tensor]:
+        """A GPU gains from one product with the weights joined. A CPU would only lose the time to join them."""
+        heads = self.config.num_attention_heads
+        if hidden.is_cpu and not self.compiles:
+            return [linear(hidden, each).unflatten(1, (heads, -1)) for each in projections]
+        return self.run(_project, hidden, projections, heads).unbind(1)
 
     def head_transform(self) -> tuple[nn.Linear, nn.LayerNorm]:
         if self.config.model_type == "bert":
@@ -129,6 +135,6 @@ def _finish_layer(
     output_mask: Mask | None,
 ) -> Tensor:
     hidden = hidden + dropout(linear(attended, attention_output), attention_drop)
-    hidden = norm(hidden, attention_norm, epsilon).to(attended.dtype)
-    fed = linear(functional.gelu(linear(hidden, intermediate)), projection)
-    return norm(hidden + dropout(fed, output_mask), output_norm, epsilon).to(attended.dtype)
+    hidden = norm(hidden, attention_norm, epsilon, attended.dtype)
+    fed = linear(gelu(linear(hidden, intermediate)), projection)
+    return norm(hidden + dropout(fed, output_mask), output_norm, epsilon, attended.dtype)

@@ -10,6 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from clinmlm.core.encoders.cpu.launching import suits
+from clinmlm.core.encoders.cpu.rowwise import Dropout
+
 
 class Mask(NamedTuple):
     """The rate is data, so the check at start, which has no dropout, runs the very code that trains."""
@@ -20,15 +23,17 @@ class Mask(NamedTuple):
     scale: Tensor
 
 
-def draw_mask(like: Tensor, rate: float, width: int | None = None) -> Mask:
-    sizes = len(like), width or like.shape[1]
+def draw_mask(like: Tensor, rate: float, width: int | None = None, heads: int = 1) -> Mask:
+    sizes = heads * len(like), width or like.shape[1]
     rows, columns = (torch.randint(-(2**31), 2**31, [n], dtype=torch.int32, device=like.device) for n in sizes)
     return Mask(rows, columns, *_limits(rate, like.device))
 
 
 def dropout(rows: Tensor, mask: Mask | None) -> Tensor:
     if mask is None or (not torch.compiler.is_compiling() and rows.is_cpu and mask.scale == 1):
-        return rows  # unfused, a mask that keeps everything would still cost a fifth of a small model's step
+        return rows
+    if suits(rows):
+        return Dropout.apply(rows, mask)
     return torch.where(mask.rows[:, None] * (mask.columns | 1) >= mask.least, rows * mask.scale, 0)
 
 

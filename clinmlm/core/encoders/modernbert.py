@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from clinmlm.core.encoders.attention import attend
-from clinmlm.core.encoders.backbone import PackedBackbone, Weights, linear, norm, weights
+from clinmlm.core.encoders.backbone import PackedBackbone, Weights, gelu, linear, norm, weights
 from clinmlm.core.encoders.dropout import Mask, dropout
 from clinmlm.core.encoders.rows import Blocks, Chosen
 
@@ -49,7 +48,7 @@ class ModernBert(PackedBackbone):
         if chosen and window is None:
             query, query_rows = query.index_select(0, chosen.indices), chosen.rows
         rate = self.rate(attention.out_drop)  # the scores' rate is the same
-        attended = attend(query, key, value, query_rows, blocks.rows, rate, self.model.training, window).flatten(1)
+        attended = attend(query, key, value, query_rows, blocks.rows, rate, window).flatten(1)
         if chosen:
             hidden = hidden.index_select(0, chosen.indices)
             attended = attended if window is None else attended.index_select(0, chosen.indices)
@@ -58,7 +57,7 @@ class ModernBert(PackedBackbone):
         return self.run(_finish_layer, attended, hidden, *map(weights, modules), config.norm_eps, *masks)
 
     def finish(self, hidden: Tensor, dtype: torch.dtype) -> Tensor:
-        return norm(hidden, weights(self.body.final_norm), self.config.norm_eps).to(dtype)
+        return norm(hidden, weights(self.body.final_norm), self.config.norm_eps, dtype)
 
     def head_transform(self) -> tuple[nn.Linear, nn.LayerNorm]:
         return self.model.head.dense, self.model.head.norm
@@ -104,5 +103,5 @@ def _finish_layer(
     feed_mask: Mask | None,
 ) -> Tensor:
     hidden = hidden + dropout(linear(attended, attention_output), attention_drop)
-    fed, gate = linear(norm(hidden, feed_norm, epsilon).to(attended.dtype), intermediate).chunk(2, 1)
-    return hidden + linear(dropout(functional.gelu(fed) * gate, feed_mask), projection)
+    fed, gate = linear(norm(hidden, feed_norm, epsilon, attended.dtype), intermediate).chunk(2, 1)
+    return hidden + linear(dropout(gelu(fed) * gate, feed_mask), projection)

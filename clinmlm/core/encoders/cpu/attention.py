@@ -89,7 +89,11 @@ def _backward(job: Any) -> None:
     for number in range(part, (query_bounds.columns - 1) * heads, parts):
         block, head = number // heads, number % heads
         of_queries, of_keys = (query_bounds, block, head, heads), (key_bounds, block, head, heads)
-        queries, keys, to_result = _head_of(query, *of_queries), _head_of(key, *of_keys), _head_of(gradient, *of_queries)
+        queries, keys, to_result = (
+            _head_of(query, *of_queries),
+            _head_of(key, *of_keys),
+            _head_of(gradient, *of_queries),
+        )
         first = head * query.rows + integer(query_bounds, block)
         own_shares = window(shares, first, queries.rows, 0, keys.rows)
         to_scores, free = _square(scratch.address + part * scratch.row_step, queries.rows, keys.rows)

@@ -20,6 +20,7 @@ from torch import Tensor
 from clinmlm.core.encoders.cpu.vectors import HAS_BF16, MATRIX, Matrix
 
 LEAST_SHARED_WORK = 2**15  # values; fewer are not worth waking other threads for
+_DTYPES = {torch.float32, torch.bfloat16} if HAS_BF16 else {torch.float32}
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 # numba's cache notices a change only in a kernel's own file, so each kernel's name carries a checksum of them all.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
@@ -28,10 +29,9 @@ subroutine = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 
-def suits(rows: Tensor) -> bool:
-    """Whether the kernels can compute in this tensor's place and precision."""
-    is_known = rows.dtype == torch.float32 or (rows.dtype == torch.bfloat16 and HAS_BF16)
-    return is_known and rows.is_cpu and not torch.compiler.is_compiling()
+def suits(rows: Tensor, *more: torch.dtype) -> bool:
+    """Whether the kernels can work in this tensor's place and precision, and in `more` precisions."""
+    return not torch.compiler.is_compiling() and rows.is_cpu and {rows.dtype, *more} <= _DTYPES
 
 
 def parts_for(work: int) -> int:

@@ -30,8 +30,8 @@ from clinmlm.core.encoders.cpu.vectors import (
     TILE_ROWS,
     Matrix,
     filled,
-    load,
     integer,
+    load,
     multiply_tile,
     paired_across,
     paired_along,
@@ -41,6 +41,7 @@ from clinmlm.core.encoders.cpu.vectors import (
 )
 
 MOST_DEPTH = 1536  # words of a sum that are added in registers
+_LONG_SUM, _SHORT_DEPTH = 8192, 256  # over a vocabulary, a long run would round its small terms away
 BLOCK_WORDS = MOST_DEPTH * (64 if HAS_AVX512 else 32)  # 3/8 of the least second cache that such cores commonly have
 LEFT_PANEL = 3 * LANES  # the width of a transposed left factor's panels, which is a multiple of TILE_ROWS
 _LAYOUT_COST = 64  # laying a factor out takes about as long as multiplying it by so many rows
@@ -122,7 +123,8 @@ def _product(job: Any) -> None:
 @subroutine
 def multiply(result: Matrix, left: Matrix, right: Matrix, bias: Matrix, scratch: int, is_paired: bool) -> None:
     """Either factor may be transposed. A sum of more than MOST_DEPTH words needs an fp32 `result`."""
-    terms, most = max(left.columns, 1), MOST_DEPTH << is_paired
+    terms = max(left.columns, 1)
+    most = (MOST_DEPTH if terms < _LONG_SUM else _SHORT_DEPTH) << is_paired
     step = _rounded_up(-(-terms // -(-terms // most)), 2)
     for first in range(0, terms, step):
         factors = window(left, 0, left.rows, first, step), window(right, first, step, 0, right.columns)
@@ -152,10 +154,12 @@ def _add_product(result: Matrix, left: Matrix, right: Matrix, start: Matrix, scr
             _lay_out_transposed(transposed(own), panels, stage, is_paired)
         for row in range(0, left.rows, TILE_ROWS):
             tile = window(words, row, TILE_ROWS, 0, depth)
-            coming = dense(tile.address + (LEFT_PANEL if is_in_panels else TILE_ROWS) * words.row_step, depth, TILE_ROWS)
+            coming = window(words, row + TILE_ROWS, TILE_ROWS, 0, depth)
             if is_in_panels:
                 address = words.address + 4 * (row // LEFT_PANEL * LEFT_PANEL * room + row % LEFT_PANEL)
                 tile = Matrix(address, tile.rows, depth, 4, 4 * LEFT_PANEL, 4)
+                share = window(words, row + LEFT_PANEL, TILE_ROWS, 0, depth).address  # of the next panel
+                coming = Matrix(share, TILE_ROWS, depth, 4 * TILE_ROWS, 4 * TILE_ROWS, 4)
             for column in range(0, own.columns, TILE_COLUMNS):
                 for line in range(tile.rows):
                     for lane in range(0, TILE_COLUMNS, 16):

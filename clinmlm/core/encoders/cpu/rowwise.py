@@ -18,6 +18,7 @@ from clinmlm.core.encoders.cpu.vectors import (
     load,
     load_or,
     number,
+    prefetch,
     store,
     total,
     where_less,
@@ -33,7 +34,8 @@ def _exp(x: Any) -> Any:
     shifted = x * 1.4426950408889634 + _ROUNDER
     twos = shifted - _ROUNDER
     r = x - twos * 0.693359375 + twos * 2.12194440e-4  # log(2) in two parts, of which the first multiplies exactly
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    square = r * r  # in pairs, since the core would wait for each term of one long chain
+    series = 1 + r + square * (1 / 2 + r * (1 / 6) + square * (1 / 24 + r * (1 / 120) + square * (1 / 720)))
     return where_less(x, _LEAST_EXPONENT, 0, series * as_exponents(shifted))
 
 
@@ -48,6 +50,7 @@ def exponentials(scores: Matrix, row: int, scale: float, target: Matrix) -> tupl
     for column in range(0, scores.columns, LANES):
         values = _exp((load_or(scores, row, column, -math.inf) - top) * scale)
         sums += values
+        prefetch(scores, row + 1, column)
         store(target, 0, column, values)
     return top, total(sums)
 
@@ -87,6 +90,7 @@ def _gelu(job: Any) -> None:
     for row in share(rows.rows, part, parts):
         for column in range(0, rows.columns, LANES):
             x = load(rows, row, column)
+            prefetch(rows, row + 1, column)
             bell, t = _exp(x * x * -0.5), 1 / (1 + where_less(x, 0, 0 - x, x) * (0.3275911 / 2**0.5))
             series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))
             tail = 0.5 * t * series * bell
@@ -117,6 +121,7 @@ def _mean_and_scale(rows: Matrix, row: int, epsilon: float) -> tuple[float, floa
     for column in range(0, rows.columns, LANES):
         centred = load_or(rows, row, column, mean) - mean
         squares += centred * centred
+        prefetch(rows, row + 2, column)
     return mean, 1 / math.sqrt(total(squares) / rows.columns + epsilon)
 
 
@@ -167,9 +172,14 @@ class Norm(torch.autograd.Function):
 
 def _column_sums(job: Any) -> None:
     part, parts, (sums, rows) = take(job, 2)
-    for row in share(rows.rows, part, parts):
+    for group in share(-(-rows.rows // 8), part, parts):
+        own = window(rows, 8 * group, 8, 0, rows.columns)
         for column in range(0, rows.columns, LANES):
-            store(sums, part, column, load(sums, part, column) + load(rows, row, column))
+            values = load(sums, part, column)
+            for row in range(own.rows):
+                values += load(own, row, column)
+                prefetch(own, row + 8, column)
+            store(sums, part, column, values)
 
 
 def column_sums(rows: Tensor) -> Tensor:

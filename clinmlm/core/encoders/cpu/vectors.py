@@ -108,15 +108,28 @@ def _by_size(builder: Any, matrix: Matrix, write: Callable[[bool], None]) -> Non
                 write(is_bf16)
 
 
+def _is_whole(builder: Any, matrix: Matrix, column: Any) -> Any:
+    """The arms of a branch, for a whole vector and for a row's end. Masks are too slow to use for both."""
+    return builder.if_else(builder.icmp_signed("<=", builder.add(column, _I64(LANES)), matrix.columns), likely=True)
+
+
 def _load(builder: Any, matrix: Matrix, row: Any, column: Any, fill: Any) -> Any:
-    result, inside = cgutils.alloca_once(builder, _FLOATS), _inside(builder, matrix, column)
+    result = cgutils.alloca_once(builder, _FLOATS)
+
+    def widened(bits: Any) -> Any:
+        bits = bits if bits.type == _WORDS else builder.shl(builder.zext(bits, _WORDS), _WORDS([16] * LANES))
+        return builder.bitcast(bits, _FLOATS)
 
     def write(is_bf16: bool) -> None:
         kind = _HALVES if is_bf16 else _WORDS
         place, name = _pointer(builder, matrix, row, column, kind), f"llvm.masked.load.v{LANES}{kind.element}.p0"
-        bits = _call(builder, name, kind, place, _I32(1), inside, kind(None))
-        bits = builder.shl(builder.zext(bits, _WORDS), _WORDS([16] * LANES)) if is_bf16 else bits
-        builder.store(builder.select(inside, builder.bitcast(bits, _FLOATS), fill), result)
+        with _is_whole(builder, matrix, column) as (whole, partial):
+            with whole:
+                builder.store(widened(builder.load(place, align=1)), result)
+            with partial:
+                inside = _inside(builder, matrix, column)
+                bits = _call(builder, name, kind, place, _I32(1), inside, kind(None))
+                builder.store(builder.select(inside, widened(bits), fill), result)
 
     _by_size(builder, matrix, write)
     return builder.load(result)
@@ -135,8 +148,7 @@ def store(builder: Any, matrix: Matrix, row: Any, column: Any, values: Any) -> N
         kind = _HALVES if is_bf16 else _WORDS
         bits = builder.bitcast(builder.fptrunc(values, ir.VectorType(_BF16, LANES)) if is_bf16 else values, kind)
         place, name = _pointer(builder, matrix, row, column, kind), f"llvm.masked.store.v{LANES}{kind.element}.p0"
-        is_whole = builder.icmp_signed("<=", builder.add(column, _I64(LANES)), matrix.columns)
-        with builder.if_else(is_whole, likely=True) as (whole, partial):  # with AVX2, a masked store is slow
+        with _is_whole(builder, matrix, column) as (whole, partial):
             with whole:
                 builder.store(bits, place, align=1)
             with partial:
@@ -147,7 +159,8 @@ def store(builder: Any, matrix: Matrix, row: Any, column: Any, values: Any) -> N
 
 def _prefetch(builder: Any, matrix: Matrix, row: Any, column: Any) -> None:
     """Into the second cache. An address outside the matrix does no harm."""
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), _pointer(builder, matrix, row, column, _I8), *map(_I32, (0, 2, 1)))
+    place = _pointer(builder, matrix, row, column, _I8)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *map(_I32, (0, 2, 1)))
 
 
 prefetch = _instruction(types.void, MATRIX, types.int64, types.int64)(_prefetch)
@@ -235,7 +248,7 @@ def multiply_tile(builder: Any, sums: Matrix, left: Matrix, right: Matrix, comin
     """sums = left @ right, for at most TILE_ROWS rows and just TILE_COLUMNS columns, with all sums in registers.
 
     If `is_paired`, each 32 bits of the factors hold two bf16 values that are neighbours in the sum.
-    Each term of the sum also fetches one more row of `coming` into the cache.
+    Meanwhile eight rows of `coming`, as long as those of `left`, are fetched into the cache.
     """
     columns, last = range(0, TILE_COLUMNS, LANES), builder.sub(left.rows, _I64(1))
     rows = [builder.select(builder.icmp_signed("<", last, _I64(row)), last, _I64(row)) for row in range(TILE_ROWS)]
@@ -243,7 +256,7 @@ def multiply_tile(builder: Any, sums: Matrix, left: Matrix, right: Matrix, comin
 
     def write(is_bf16: bool) -> None:
         with cgutils.for_range(builder, left.columns) as loop:
-            _prefetch(builder, coming, loop.index, _I64(0))
+            _prefetch(builder, coming, builder.and_(loop.index, _I64(7)), builder.and_(loop.index, _I64(-8)))
             line = [builder.load(_pointer(builder, right, loop.index, _I64(at), _FLOATS), align=4) for at in columns]
             for row, own in zip(rows, cells, strict=True):
                 factor = _spread(builder, builder.load(_pointer(builder, left, row, loop.index, _FLOAT), align=2))
