@@ -138,8 +138,8 @@ class FinetuneSettings(ReadingSettings):
     precision: str = choice("fastest", "auto", "fp32", "bf16", "fp16", default="fastest")
     """The number format of training. auto is bf16 or fp16 on a GPU, and fp32 on a CPU. fastest also takes bf16 on a
     CPU, where that is faster."""
-    unpadded: bool = added_setting(False, before=False)
-    """BERT, DistilBERT, RoBERTa, ModernBERT: run the encoder with no padding. Dropout then draws otherwise."""
+    unpadded: bool | None = added_setting(None, before=False)
+    """Run the encoder with no padding: BERT, DistilBERT, RoBERTa and ModernBERT can. Unset: yes on a CPU."""
 
     # --- Training ---
     keep_case: bool | None = added_setting(None, before=False)

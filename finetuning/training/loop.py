@@ -100,6 +100,14 @@ def rate_factor(step: int, steps_per_epoch: int, settings: FinetuneSettings) -> 
     return (steps - step) / max(steps - warmup, 1) if settings.schedule == "linear" else 1.0
 
 
+def clip_gradients(module: torch.nn.Module, optimizer: Any, device: torch.device) -> None:
+    if device.type == "cpu":  # fused Adam divides them as it reads them, which saves a pass through memory
+        norm = torch.nn.utils.get_total_norm([each.grad for each in module.parameters() if each.grad is not None])
+        optimizer.grad_scale = ((norm + 1e-6) / MAX_GRADIENT_NORM).clamp(min=1)
+    else:
+        torch.nn.utils.clip_grad_norm_(module.parameters(), MAX_GRADIENT_NORM)
+
+
 def still_learning(epoch: Epoch, earlier: Sequence[Epoch], stop_on: str) -> bool:
     """Whether dev has gained enough to matter. With no last epoch in sight, ever smaller gains would never end."""
     if stop_on == "score" and any(each.dev == 1 for each in earlier):  # the loss could go on falling for ever
@@ -154,7 +162,7 @@ def fit(
                 scaler.scale(loss).backward()
                 total += loss.detach()
             scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(module.parameters(), MAX_GRADIENT_NORM)
+            clip_gradients(module, optimizer, classifier.device)
             scaler.step(optimizer)
             scaler.update()
             schedule.step()

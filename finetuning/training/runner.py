@@ -156,7 +156,9 @@ class Runner:
         return {"word_threshold": threshold, "word_recall": sum(found) / len(gold), "word_precision": precision}
 
     def drop_padding_if_asked(self, classifier: Classifier) -> None:
-        if self.experiment.settings.unpadded and (fault := classifier.drop_padding()):
+        """Unasked, a CPU does so too, if the model can."""
+        asked = self.experiment.settings.unpadded
+        if (asked or (asked is None and self.device.name == "cpu")) and (fault := classifier.drop_padding()) and asked:
             raise ClinmlmError(f"{self.experiment.model}: {fault}; leave out --unpadded, and give a new --output")
 
     def instances(self, notes: Sequence[LabelledNote]) -> list[list[Instance]]:

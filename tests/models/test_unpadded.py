@@ -2,6 +2,7 @@
 
 import json
 import operator
+from unittest import mock
 
 import pytest
 import torch
@@ -58,10 +59,13 @@ def test_an_encoder_that_answers_otherwise_stays_padded(encoder_folder, monkeypa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("task", "family"), [("negation", "bert")])
-def test_a_task_is_learned_unpadded(tmp_path, task, family):
-    _, results = finetune_made_up(task, tmp_path, save_encoder(tmp_path / "model", family), unpadded=True)
-    assert results["settings"]["unpadded"] and results["runs"][0]["test"] > 0.9
+@pytest.mark.parametrize("unpadded", [None, False])
+def test_a_cpu_learns_unpadded_unless_told_otherwise(encoder_folder, tmp_path, unpadded):
+    flags = {} if unpadded is None else {"unpadded": "false"}
+    with mock.patch.object(bert, "attend", wraps=bert.attend) as attend:
+        _, results = finetune_made_up("negation", tmp_path, encoder_folder, **flags)
+    assert any(call.args[0].requires_grad for call in attend.call_args_list) == (unpadded is None)
+    assert results["settings"]["unpadded"] is unpadded and results["runs"][0]["test"] > 0.9
 
 
 def test_a_family_with_no_unpadded_encoder_is_refused(tmp_path, refused):

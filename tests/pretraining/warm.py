@@ -26,6 +26,7 @@ def warm_up():
     import torch
     from transformers import AutoModelForMaskedLM
 
+    from clinmlm.core.encoders.cpu import attention, launching, rowwise
     from clinmlm.core.encoders.pretrained import load_pretrained
     from clinmlm.pretraining.data.loader import mask_page
     from clinmlm.pretraining.engine import loop
@@ -33,6 +34,10 @@ def warm_up():
     from tests.pretraining.streams import rules_for
 
     mask_page(make_page(np.random.default_rng(0), 50), rules_for(), 0)
+    for name in ("_gelu", "_dropout", "_norm", "_norm_backward", "_column_sums", "_cross_entropy"):
+        launching._compiled(getattr(rowwise, name))
+    for kernel in (attention._forward, attention._backward):
+        launching._compiled(kernel)
     with tempfile.TemporaryDirectory() as folder:
         load_pretrained(AutoModelForMaskedLM, save_model(folder))
     loop.measure_matmul_peak = functools.cache(loop.measure_matmul_peak)

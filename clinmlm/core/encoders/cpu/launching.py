@@ -17,13 +17,15 @@ from numba import cfunc, njit, types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from clinmlm.core.encoders.cpu.vectors import HAS_BF16, MATRIX, Matrix
+from clinmlm.core.encoders.cpu.vectors import FEATURES, HAS_BF16, MATRIX, Matrix
 
 LEAST_SHARED_WORK = 2**15  # values; fewer are not worth waking other threads for
 _DTYPES = {torch.float32, torch.bfloat16} if HAS_BF16 else {torch.float32}
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-# numba's cache notices a change only in a kernel's own file, so each kernel's name carries a checksum of them all.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# Each kernel's name carries this. numba's cache would miss a change in another file than the kernel's own, and unlike
+# nodes that compile at the same time onto one disk could be given each other's code.
+_SOURCES = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.py"))]
+_CHECKSUM = zlib.crc32("".join([*_SOURCES, *FEATURES]).encode())
 
 subroutine = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
@@ -106,8 +108,11 @@ def _matrix_of(tensor: Tensor | None) -> tuple[int, ...]:
 
 @cache
 def _compiled(kernel: Callable[..., None]) -> Any:
-    kernel.__qualname__ = f"{kernel.__name__}_{_SOURCES:x}"
-    compiled = cfunc(types.void(types.voidptr), cache=True, **_OPTIONS)(kernel)
+    kernel.__qualname__ = f"{kernel.__name__}_{_CHECKSUM:x}"
+    try:
+        compiled = cfunc("void(voidptr)", cache=True, **_OPTIONS)(kernel)
+    except RuntimeError:  # numba may write neither beside the package nor in the user's home
+        compiled = cfunc("void(voidptr)", **_OPTIONS)(kernel)
     function = compiled.ctypes
     function.code = compiled  # which must outlive the pointer to it
     return function

@@ -13,9 +13,9 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-HAS_AVX2, HAS_AVX512 = "+avx2" in _FEATURES and "+fma" in _FEATURES, "+avx512bw" in _FEATURES
-HAS_BF16 = HAS_AVX512 and "+avx512bf16" in _FEATURES
+FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+HAS_AVX2, HAS_AVX512 = "+avx2" in FEATURES and "+fma" in FEATURES, "+avx512bw" in FEATURES
+HAS_BF16 = HAS_AVX512 and "+avx512bf16" in FEATURES
 LANES = 16 if HAS_AVX512 else 8
 # A tile of sums takes three quarters of the registers, and its factors take the rest.
 TILE_ROWS, TILE_COLUMNS = 6, LANES * (4 if HAS_AVX512 else 2)
