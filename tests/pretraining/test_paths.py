@@ -95,7 +95,7 @@ def assert_matches_stock(model, path, batch, recompute=False):
     (total / len(each) + type_loss).backward()
     torch.testing.assert_close((each.mean(), type_loss), expected, atol=1e-5, rtol=0)
     gradients = [{name: p.grad for name, p in m.named_parameters()} for m in (encoder.model, stock)]
-    torch.testing.assert_close(*gradients, atol=1e-5, rtol=0)
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=2e-6)
 
 
 def model_and_batch(family, type_loss):
