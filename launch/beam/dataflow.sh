@@ -3,7 +3,8 @@
 #   PROJECT=my-project REGION=europe-north1 TEMP_LOCATION=gs://bucket/tmp \
 #     IMAGE=europe-north1-docker.pkg.dev/my-project/images/clinmlm-worker:1 \
 #     launch/beam/dataflow.sh --input gs://... --tokenizer MODEL --output gs://...
-exec clinmlm preprocess \
+# With COMMAND=predict it runs `clinmlm predict`.
+exec clinmlm "${COMMAND:-preprocess}" \
   --runner=DataflowRunner \
   --project="${PROJECT:?give the Google Cloud project}" \
   --region="${REGION:?give the region}" \

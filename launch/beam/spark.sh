@@ -4,7 +4,8 @@
 # To try the job server locally, set CLINMLM_SPARK_JAR and run `pytest -k test_sparks_job_server`.
 #   SPARK_MASTER=spark://host:7077 JOB_SERVER_JAR=beam-runners-spark-3-job-server-2.78.0.jar IMAGE=clinmlm-worker \
 #     launch/beam/spark.sh --input s3://... --tokenizer MODEL --output s3://...
-exec clinmlm preprocess \
+# With COMMAND=predict it runs `clinmlm predict`.
+exec clinmlm "${COMMAND:-preprocess}" \
   --runner=SparkRunner \
   --spark_master_url="${SPARK_MASTER:?give the URL of the Spark master}" \
   --spark_job_server_jar="${JOB_SERVER_JAR:?give the path of the Spark job server jar of Beam}" \

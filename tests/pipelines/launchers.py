@@ -1,4 +1,4 @@
-"""`clinmlm preprocess` in a process of its own, which a test may kill."""
+"""A Beam job in a process of its own, which a test may kill."""
 
 import os
 import sys
@@ -20,11 +20,15 @@ def launch(arguments, folder, environment):
     main(arguments)
 
 
-@contextmanager
 def forked(bert, folder, environment, notes, *flags, workers=2):
-    """A launcher with most of its imports done, whose workers start cold."""
     arguments = f"preprocess --input {notes} --tokenizer {bert} --output out --direct_num_workers {workers}".split()
-    job = warm_server().Process(target=launch, args=[[*arguments, *flags], folder, environment])
+    return started([*arguments, *flags], folder, environment)
+
+
+@contextmanager
+def started(arguments, folder, environment):
+    """A launcher with most of its imports done, whose workers start cold."""
+    job = warm_server().Process(target=launch, args=[arguments, folder, environment])
     job.start()
     try:
         yield job

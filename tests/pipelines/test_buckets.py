@@ -28,11 +28,13 @@ from clinmlm.core.storage import buckets
 from clinmlm.notes.settings import NoteSettings
 from clinmlm.pipelines import claim, steps
 from clinmlm.pipelines.resuming import job_workspace
+from clinmlm.prediction import PredictSettings, predict
 from clinmlm.tagging import Tagger
 from clinmlm.tagging.lexicons import carried_lexicon, store_lexicon
 from tests.emulators import emulated
 from tests.finetuning.made_up import save_encoder
 from tests.helpers import clinmlm
+from tests.prediction.nights import notes_of, rows_in, whole_table, write_notes
 from tests.preprocessing.made_up import contents_of, make_notes, write_csv
 from tests.pretraining.made_up import make_corpus, save_model
 from tests.pretraining.ranks import Port, Ranks, assert_same_run, attempt, curve, last_step, refusal, train, wait_until
@@ -143,6 +145,19 @@ def test_a_job_goes_on_unless_an_object_has_changed(service, root, build, build_
         said.append(capsys.readouterr().err)
         assert contents_of(f"{root}/corpus") == contents_of(build(table))
     assert "going on" in said[0] and "changed: input" in said[1]
+
+
+@on_both
+def test_a_table_of_findings_is_updated_in_a_bucket(service, root, tmp_path):
+    service.page_size = 1000
+    for notes in (notes_of(range(6)), notes_of(range(1, 8)) | {3: ("p1", "Has rash.")}):
+        buckets.put(f"{root}/notes/a.csv", write_notes(tmp_path / "a.csv", notes).read_bytes())
+        counts = predict(PredictSettings(input=[f"{root}/notes"], output=f"{root}/notes/found/"))["update"]
+    assert counts == {"new": 2, "changed": 1, "unchanged": 4, "left": 1, "opted_out": 0}
+    predict(PredictSettings(input=[tmp_path / "a.csv"], output=f"{root}/found.parquet"))
+    storage.copy_folder(root, str(tmp_path / "copy"))
+    assert whole_table(tmp_path / "copy/notes/found") == rows_in([tmp_path / "copy/found.parquet"])
+    assert storage.names_in(root) == {"notes", "found.parquet", "found.parquet.json"}
 
 
 @on_both

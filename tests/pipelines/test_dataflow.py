@@ -31,6 +31,7 @@ from tests.helpers import ROOT, wait_until
 from tests.pipelines.dataflow_service import PROJECT, REGION, dataflow_service
 from tests.pipelines.test_services import IMAGE, check_graph, flags_of
 from tests.pipelines.worker_image import RUN_STAGED, install_image
+from tests.prediction.nights import whole_table
 from tests.preprocessing.made_up import make_notes, write_csv
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dataflow")]
@@ -115,7 +116,7 @@ def job(bucket, bert, offline, tmp_path):
         yield Job(f"{bucket.root}/{uuid.uuid4().hex[:8]}", service, bert, offline, tmp_path)
 
 
-def test_workers_with_only_what_the_image_holds_make_the_local_corpus_past_broken_polls(job, build, tmp_path):
+def test_workers_with_only_what_the_image_holds_make_the_local_outputs_past_broken_polls(job, build, tmp_path):
     (tmp_path / "image").mkdir()
     python, service = install_image(tmp_path / "image"), job.service
     assert not list(python.parents[1].glob("lib/*/site-packages/t[or][ra][cn]*"))  # torch, transformers
@@ -129,11 +130,6 @@ def test_workers_with_only_what_the_image_holds_make_the_local_corpus_past_broke
         environment = {name: value for name, value in job.environment.items() if name != "PYTHONDONTWRITEBYTECODE"}
         options = {"input": staged, "env": environment, "cwd": tmp_path / "image", "timeout": 300}
         subprocess.run([python, "-c", RUN_STAGED], check=True, **options)
-        [terms] = python.parents[1].glob("lib/*/site-packages/clinmlm/tagging/wordlists/event.txt")
-        terms.unlink()  # it may be a hard link into the installer's cache
-        terms.write_text("zorp\n")
-        stale = subprocess.run([python, "-c", RUN_STAGED], capture_output=True, **options)
-        assert b"ClinmlmError: a worker has another clinmlm" in stale.stderr
         service.polls += ["RESOURCE_CLEANING_UP", "DONE"]
         process.join(180)
     assert process.exitcode == 0 and "cancel" not in service.log, job.log.read_text()
@@ -145,6 +141,25 @@ def test_workers_with_only_what_the_image_holds_make_the_local_corpus_past_broke
     local = {path.name: path.read_bytes() for path in build(job.notes, *flags).glob("*.tar")}
     made = {path.removeprefix(f"{job.output}/"): data for path, data in job.files().items()}
     assert local and local.items() <= made.items() and not [name for name in made if name.startswith(".")]
+
+    job.command = ["predict", job.command[1], f"--output={job.output}-found/"]
+    service.polls = ["RUNNING"]
+    with job.started() as process:
+        job.wait_for_polls()
+        *_, submitted = service.jobs.values()
+        options["input"] = storage.read_bytes(submitted.environment.sdk_pipeline_options["options"]["pipelineUrl"])
+        subprocess.run([python, "-c", RUN_STAGED], check=True, **options)
+        [terms] = python.parents[1].glob("lib/*/site-packages/clinmlm/tagging/wordlists/event.txt")
+        terms.unlink()  # it may be a hard link into the installer's cache
+        terms.write_text("zorp\n")
+        stale = subprocess.run([python, "-c", RUN_STAGED], capture_output=True, **options)
+        assert b"ClinmlmError: a worker has another clinmlm" in stale.stderr
+        service.polls += ["DONE"]
+        process.join(180)
+    assert process.exitcode == 0, job.log.read_text()
+    storage.copy_folder(f"{job.output}-found", str(tmp_path / "found"))
+    main(["predict", f"--input={job.notes}", f"--output={tmp_path}/here/"])
+    assert whole_table(tmp_path / "found") == whole_table(tmp_path / "here")
 
 
 TRACEBACK = """Error message from worker: generic::unknown: Traceback (most recent call last):

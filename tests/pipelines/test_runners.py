@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from clinmlm.pipelines import runners, steps
-from tests.helpers import wait_until
+from tests.helpers import clinmlm, wait_until
 from tests.pipelines.launchers import forked
+from tests.prediction.nights import notes_of, whole_table, write_notes
 from tests.preprocessing.made_up import PLANTED, fail_to_store, make_notes, shards_of, visits_of, write_csv
 
 pytestmark = pytest.mark.slow
@@ -136,6 +137,10 @@ def test_dask(table, build, build_refused, guarded, tmp_path, monkeypatch, capsy
         corpus = build(table, *flags, *dask, output=tmp_path / "out")
         assert "going on from a stopped job" in capsys.readouterr().err
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        notes = write_notes("few.csv", notes_of(range(60), 300))
+        for output, more in (("on_dask/", dask), ("here/", [])):
+            clinmlm("predict", *more, input=notes, lexicon="terms.tsv", output=output)
+        assert whole_table("on_dask") == whole_table("here")
 
         # This path is another folder for each process, as a node's own disk would be.
         message = build_refused(table, *dask, output="/proc/self/cwd/local")

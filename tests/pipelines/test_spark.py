@@ -11,18 +11,20 @@ import pytest
 from clinmlm.core import storage
 from clinmlm.core.storage import buckets
 from tests.emulators import SparkCluster, emulated
-from tests.helpers import ROOT, arguments, wait_until
+from tests.helpers import ROOT, arguments, clinmlm, wait_until
+from tests.prediction.nights import whole_table
 from tests.preprocessing.made_up import PLANTED, make_notes, shards_of, write_csv
 
 pytestmark = pytest.mark.slow
-# One JVM for four jobs. Two are in the user's session, as in a notebook; in the first, each task fails once when it
-# has done its work. The others start sessions of their own.
+# One JVM for five jobs. Three are in the user's session, as in a notebook; in the first two, each task fails once when
+# it has done its work. The others start sessions of their own.
 JOBS = """
 import json, os, sys
 from pyspark import SparkContext, TaskContext
 from pyspark.sql import SparkSession
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.pipelines import spark
+from clinmlm.prediction import PredictSettings, predict
 from clinmlm.preprocessing import PreprocessSettings, preprocess
 
 def run(settings, *flags):
@@ -36,11 +38,13 @@ def twice(*arguments):
     if not TaskContext.get().attemptNumber():
         raise SystemError("once more")
 
-good, bad = json.loads(sys.argv[1])
+good, bad, findings = json.loads(sys.argv[1])
 with SparkSession.builder.master("local[1,2]").getOrCreate() as session:
     process, spark._process = spark._process, twice
     run(good)
+    predict(PredictSettings(**findings), ["--runner=PySparkRunner"])
     spark._process = process
+    print(session.read.parquet(findings["output"]).count())
     run(bad)
     print(session.sparkContext.parallelize([1, 2]).sum())
 print("own sessions", file=sys.stderr, flush=True)
@@ -101,13 +105,17 @@ def test_sessions_with_a_bucket_tasks_run_twice_a_bad_record_and_a_lost_python(
         buckets.put(f"{service.root}/in/notes.csv", notes.read_bytes())
         pairs = [(f"{service.root}/in", f"{service.root}/out"), (str(bad), str(tmp_path / "none"))]
         jobs = [{"input": [source], "output": target, "tokenizer": str(bert)} for source, target in pairs]
+        jobs.append({"input": [f"{service.root}/in"], "output": f"{tmp_path}/found/"})
         command, environment = [sys.executable, "-c", JOBS, json.dumps(jobs)], cluster.environment | service.environment
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
         assert not done.returncode, done.stderr[-3000:]
         manifest = storage.read_bytes(f"{service.root}/out/manifest.json")
     *lines, lost = done.stdout.splitlines()
     fault = f"{bad}, row 2: a quote never closes, so the file is cut off or badly quoted; export it again"
-    assert lines == ["60", fault, "3", "true", fault, "true"] and not (tmp_path / "none").exists()
+    clinmlm("predict", input=notes, output=f"{tmp_path}/here/")
+    rows = whole_table(tmp_path / "found")
+    assert rows == whole_table(tmp_path / "here")
+    assert lines == ["60", str(len(rows)), fault, "3", "true", fault, "true"] and not (tmp_path / "none").exists()
     assert 'Cannot run program "/lost/python"' in lost or "No such file or directory" in lost
     assert "PYSPARK_PYTHON" in lost and manifest == (build(notes) / "manifest.json").read_bytes()
     in_session, _, in_own = done.stderr.partition("own sessions")  # the user's session logs at its own level

@@ -117,6 +117,19 @@ class TestFormatsSinceTheFirstRelease:
         clinmlm("predict", **FINDINGS, output="findings.csv", overwrite=True)
         assert_holds([table("findings.csv"), table("findings.links.csv")], list(before))
 
+    def test_a_stopped_table_of_findings_ends_whole(self):
+        """Killed as its files were moved into place, so that the links are there already."""
+        before, about = table("findings.csv"), read("findings.csv.json")
+        (work := Path("findings.csv.unfinished")).mkdir()
+        Path("findings.csv").rename(work / "table-entities.csv")
+        Path("findings.csv.json").unlink()
+        (work / "state.json").write_text(json.dumps(about | {"time_types": ["Day"], "bytes": {}, "digest": ""}))
+        for name in ("entities.jsonl", "links.jsonl", "lock"):
+            (work / name).touch()
+        clinmlm("predict", **FINDINGS, output="findings.csv")
+        assert_holds(table("findings.csv"), before)
+        assert not work.exists()
+
     def test_an_onnx_export_and_a_corpus_with_canaries_open(self, printed):
         text = "She denies chest pain on Monday."
         assert_holds(Predictor("onnx")(text), Predictor("results")(text))
