@@ -18,6 +18,7 @@ _UNUSED: dict[str, tuple[str, ...]] = {
     "deepspeed": (),
     "numba": (),
     "numba.np.arraymath": ("scipy.linalg",),  # for np.convolve, which has a plain loop too
+    "pyarrow": (),
     "torch": (),
     "transformers": ("scipy", "sklearn"),  # for detecting objects and generating text
     "transformers.modeling_utils": ("scipy", "sklearn"),
@@ -53,10 +54,22 @@ class _Finder:
         return spec
 
 
+class _WithoutPandas:
+    """Compiled code takes the None that `hiding` leaves for the module itself."""
+
+    def find_spec(self, name: str, _path: object, _target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _execute(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
     with without_collector(), hiding(*_UNUSED.get(module.__name__, ())):
         execute(module)
         gc.freeze()  # or each full collection, and the exit, would walk through a million objects that never die
+    if module.__name__ == "pyarrow":  # it imports pandas to ask whether its first list is a Series
+        sys.meta_path.insert(0, without_pandas := _WithoutPandas())
+        module.array([0])  # and looks for it again only when it is asked for a data frame
+        sys.meta_path.remove(without_pandas)
     if module.__name__ == _LISTS_MODELS and (read := getattr(module, "create_import_structure_from_path", None)):
         # transformers reads every model's source twice, since its own cache has fewer places than it has models.
         vars(module)[read.__name__] = functools.cache(read)

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from clinmlm.notes.tables.columns import DATE
 
+REPLACED = "replaced."  # and the kind, in a tally's counts
+NAME_SOURCES = "give --identifier_columns, a --roster or a --phi_tagger, or say --patterns_are_enough"
 OTHER = "other"
 # The first that fits wins. Labels are in English, or in MEDDOCAN's Spanish.
 _WORDS = {

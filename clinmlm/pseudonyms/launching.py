@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from clinmlm.core import storage
 from clinmlm.core.errors import ClinmlmError
@@ -13,12 +14,14 @@ from clinmlm.notes.note import Dropped, Note
 from clinmlm.notes.patients import OptOuts
 from clinmlm.notes.reader import Reader
 from clinmlm.pseudonyms.key import keyed_ids, make_missing_key
-from clinmlm.pseudonyms.kinds import kind_of, names_the_patient
+from clinmlm.pseudonyms.kinds import NAME_SOURCES, REPLACED, kind_of, names_the_patient
 from clinmlm.pseudonyms.known import has_name
 from clinmlm.pseudonyms.locales import load_locale
-from clinmlm.pseudonyms.replacing import NAME_SOURCES, REPLACED, IdentifierColumns, Pseudonymiser
 from clinmlm.pseudonyms.roster import roster_columns
 from clinmlm.pseudonyms.settings import InputSettings
+
+if TYPE_CHECKING:
+    from clinmlm.pseudonyms.replacing import Pseudonymiser
 
 _FILES_PEEKED, _RECORDS_PEEKED = 100, 100
 
@@ -35,13 +38,19 @@ def read_input(
     `excluded` goes by the real ids. A caller that splits by patient asks for `real_ids`, and shows none.
     """
     files = prepare(settings, sources)
-    pseudonymise = Pseudonymiser(settings) if settings.pseudonymise else None
+    pseudonymise = load_pseudonymiser(settings) if settings.pseudonymise else None
     reader = Reader(settings, excluded, pseudonymise)
     shown = keyed_ids(None if real_ids else settings.pseudonym_key)
     return reader, (
         shown(pseudonymise(note, reader.tally.counts)) if pseudonymise and isinstance(note, Note) else note
         for note in reader.read_all(files, on_error)
     )
+
+
+def load_pseudonymiser(settings: InputSettings, tagger: str | None = None) -> "Pseudonymiser":
+    from clinmlm.pseudonyms.replacing import Pseudonymiser  # its patterns and Faker would slow every command's start
+
+    return Pseudonymiser(settings, tagger)
 
 
 def prepare(settings: InputSettings, sources: Iterable[Source], output: str | Path | None = None) -> Iterable[Source]:
@@ -81,6 +90,8 @@ def _roster_has_names(settings: InputSettings) -> bool:
 
 def _notes_have_names(settings: InputSettings, sources: list[Source]) -> bool:
     """By the first records. Where there are none to see, as on standard input, each note is checked as it is read."""
+    from clinmlm.pseudonyms.replacing import IdentifierColumns
+
     reader = Reader(settings, private=IdentifierColumns(settings))
     files = [source for source in sources if source.path != STANDARD_INPUT]
     is_empty = True

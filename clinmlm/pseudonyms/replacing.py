@@ -17,7 +17,7 @@ from clinmlm.notes.tables.columns import DATE, column_name
 from clinmlm.pseudonyms.dates import Calendar
 from clinmlm.pseudonyms.finder import Finder
 from clinmlm.pseudonyms.key import read_key
-from clinmlm.pseudonyms.kinds import identifying_columns
+from clinmlm.pseudonyms.kinds import NAME_SOURCES, REPLACED, identifying_columns
 from clinmlm.pseudonyms.known import has_name
 from clinmlm.pseudonyms.locales import load_locale
 from clinmlm.pseudonyms.lookalikes import as_typed
@@ -26,8 +26,6 @@ from clinmlm.pseudonyms.roster import Roster
 from clinmlm.pseudonyms.settings import InputSettings
 from clinmlm.pseudonyms.surrogates import Surrogates
 
-REPLACED = "replaced."  # and the kind, in a tally's counts
-NAME_SOURCES = "give --identifier_columns, a --roster or a --phi_tagger, or say --patterns_are_enough"
 _ONE_AT_A_TIME = threading.Lock()  # a process has one Faker, which is seeded for each draw
 
 

@@ -18,7 +18,8 @@ ON_WORKERS = [
     "clinmlm.pipelines.graph",
     "clinmlm.pipelines.spark",
 ]
-LAUNCHER_ONLY = {"clinmlm.pipelines.runners", "clinmlm.pipelines.running"}  # imported inside a function
+# Imported inside a function.
+LAUNCHER_ONLY = {"clinmlm.pipelines.runners", "clinmlm.pipelines.running", "clinmlm.prediction.job.launching"}
 # What the Dockerfile's EXTRA or the runner brings. test_runners has workers that cannot import torch.
 OPTIONAL = {"torch", "transformers", "safetensors", "huggingface_hub", "networkx", "pyspark"}
 

@@ -17,6 +17,7 @@ from tests.finetuning.made_up import write_lines, write_table
 from tests.helpers import INPUTS, ROOT, arguments, clinmlm
 from tests.prediction.test_findings import rows_of
 
+SLOW_TO_IMPORT = {"torch", "apache_beam", "faker", "networkx", "pandas"}
 NOTE = "Family history: gout.\nPlan: No diabetes today. Stop metformin."
 
 
@@ -46,12 +47,12 @@ def test_the_tagger_gives_dates_sections_codes_and_context(found, printed, tmp_p
 
 
 @pytest.mark.slow
-def test_it_imports_no_torch_and_no_beam(tmp_path):
+def test_it_imports_no_large_library_that_it_does_not_need(tmp_path):
     (tmp_path / "note.txt").write_text(NOTE)
     words = arguments("predict", input=tmp_path / "note.txt", output=tmp_path / "found.parquet")
-    program = f"import sys; from clinmlm.cli import main; main({words}); print(*sys.modules)"
+    program = f"import sys; from clinmlm.cli import main; sys.argv[1:] = {words}; main(); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert "clinmlm.prediction.rows" in imported and {"torch", "apache_beam"}.isdisjoint(imported.split())
+    assert "clinmlm.prediction.rows" in imported and SLOW_TO_IMPORT.isdisjoint(imported.split())
 
 
 def test_the_dates_of_a_file_tell_their_order_or_else_a_flag_must(found, tmp_path, capsys):

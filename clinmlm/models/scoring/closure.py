@@ -9,8 +9,6 @@ class's score closes over that class alone, so the classes do not add up to the 
 
 from collections.abc import Iterable
 
-import networkx as nx
-
 from clinmlm.core.text.document import Fragments
 from clinmlm.models.annotations import Annotation
 
@@ -74,6 +72,8 @@ class Timeline:
                 self._exact[link.key] = link
         self.links = [*ordering.values(), *self._exact.values()]
         constraints = frozenset().union(*ordering)
+
+        import networkx as nx  # slow to import, and only scoring needs it
 
         equalities = nx.Graph((left, right) for left, relation, right in constraints if relation == "=")
         self._moment: dict[Point, Point] = {}  # equal points share one

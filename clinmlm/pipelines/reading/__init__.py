@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from functools import lru_cache, partial
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.storage.shuffle import key_range
@@ -40,10 +40,12 @@ from clinmlm.pipelines.reading.unpacking import Unpacked
 from clinmlm.pipelines.staging import stage_model, staged_folder
 from clinmlm.pipelines.steps import Step
 from clinmlm.pipelines.workspace import Workspace, setting_up
-from clinmlm.pseudonyms.finder import Finder
 from clinmlm.pseudonyms.key import fingerprints
-from clinmlm.pseudonyms.replacing import Pseudonymiser
+from clinmlm.pseudonyms.launching import load_pseudonymiser
 from clinmlm.pseudonyms.settings import InputSettings
+
+if TYPE_CHECKING:
+    from clinmlm.pseudonyms.replacing import Pseudonymiser
 
 _PROGRESS_NOTES = 20_000
 _LOADING = threading.Lock()  # a worker's threads share one roster and one model
@@ -71,6 +73,8 @@ def stage(work: Workspace, sources: Iterable[Source], excluded: OptOuts | None =
     work.make_folders("units", "read", unpacking.FOLDER, PARTS.name)
     work.write("excluded_patients", excluded)
     if settings.phi_tagger:
+        from clinmlm.pseudonyms.finder import Finder
+
         Finder(settings)
         stage_model(work, settings.phi_tagger, "phi_tagger")
     if settings.pseudonymise:
@@ -199,16 +203,16 @@ def _reader(work: Workspace) -> Reader:
     return Reader(work.settings(), work.read_once("excluded_patients"), private=pseudonymiser_of(work))
 
 
-def pseudonymiser_of(work: Workspace) -> Pseudonymiser | None:
+def pseudonymiser_of(work: Workspace) -> "Pseudonymiser | None":
     with _LOADING, setting_up():
         return _load_pseudonymiser(work) if work.settings().pseudonymise else None
 
 
 @lru_cache(maxsize=1)
-def _load_pseudonymiser(work: Workspace) -> Pseudonymiser:
+def _load_pseudonymiser(work: Workspace) -> "Pseudonymiser":
     """From the user's own files, which must be those that the launcher saw."""
     settings, expected = work.settings(), work.read("key_or_roster")
     if other := [name for name, found in fingerprints(settings).items() if found != expected[name]]:
         raise ClinmlmError(f"{other[0]}: is not the same on a worker as on the launcher; make it so")
     with staged_folder(work, "phi_tagger") if settings.phi_tagger else nullcontext() as folder:
-        return Pseudonymiser(settings, folder)
+        return load_pseudonymiser(settings, folder)
