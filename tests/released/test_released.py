@@ -70,6 +70,7 @@ def test_a_models_mistakes_are_found_on_the_dev_notes_that_it_had(printed, refus
         [run] = read(f"{name}/results.json")["runs"]
         assert f" {run['dev']:.4f} on " in printed("analyze", "errors", name, show_text=True, **flags)
         assert "holds patients" in Path(name, "errors.html").read_text()
+    assert "A only" in printed("analyze", "errors", "study/results/base", "study/results/notes-entity")
     Path("entities").rename("moved")
     assert "does not say where entities is" in refused("analyze", "errors", "results")
 

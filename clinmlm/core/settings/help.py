@@ -41,7 +41,7 @@ def flags_of(kind: Any) -> list[Flag]:
     """The class's own come first, and then those of its bases."""
     fields, types = {field.name: field for field in dataclasses.fields(kind)}, get_type_hints(kind)
     found: dict[str, Flag] = {}
-    for owner in filter(dataclasses.is_dataclass, kind.__mro__):
+    for owner in (each for each in kind.__mro__ if hasattr(each, "__dataclass_fields__")):
         for name, (text, heading) in _written_in(owner).items():
             if name in fields and name not in found:
                 field = fields[name]

@@ -92,7 +92,8 @@ def _read_notes(dev: DevSet, data: Path | None, text_dir: Path | None) -> list[l
     record = read_versioned(dev.folder / experiment_file.EXPERIMENT_FILE, experiment_file.FORMAT_VERSION)
     places = record.get(experiment_file.READ_FROM, {})
     data = data or _find_data(dev, places.get("data"))
-    settings = completed(dev.results["settings"], FinetuneSettings) | {"text_dir": text_dir or places.get("text_dir")}
+    settings = completed(dev.results["settings"], FinetuneSettings)
+    settings["text_dir"] = text_dir or places.get("text_dir")
     reading = ReadingSettings(**{name: settings[name] for name in setting_names(ReadingSettings)})
     task, seed = dev.task, settings["split_seed"]
     splits = make_splits(read_corpus(task.name, data, reading), dev.results["data"], settings["folds"], seed)
