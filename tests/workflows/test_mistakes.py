@@ -130,6 +130,7 @@ def test_labels_that_differ_from_the_same_words_elsewhere_are_suspected(tmp_path
     describe_mistakes(dev, None, True)
     why = {row["note"]: row["why"] for row in rows(tmp_path / "errors.html", "labels-that-look-mistaken")}
     assert why.keys() == {"added", "dropped", "type", "short"}
+    assert (tmp_path / "errors.html").read_text().count(", where the same words have ") == 4  # a group for each
     assert why["added"].startswith("“eased” has no label in 16 of its 16 other places")
     assert "has the label Problem in 13 of its 15" in why["dropped"] and "The model finds Problem" in why["dropped"]
 

@@ -26,7 +26,7 @@ from clinmlm.workflows.analysis.mistakes.suspects import IN_PART, UNLABELLED, Su
 from clinmlm.workflows.pages.blocks import Example, Group, Groups, Section, Table
 
 Item = TypeVar("Item")
-MOST_ROWS, MOST_GROUPS, MOST_EXAMPLES, MOST_SUSPECTS = 40, 50, 20, 60  # the last two in each group
+MOST_ROWS, MOST_GROUPS, MOST_EXAMPLES, MOST_SUSPECTS = 40, 50, 20, 40  # the last two in each group
 _STATES = {UNLABELLED: "no label", IN_PART: "a label on only a part"}
 _COLUMNS = ["label", "offsets", "words", "model's label", "model's offsets", "model's words", "probability"]
 _MEANINGS = {
@@ -113,13 +113,9 @@ def suspects_section(dev: DevSet, suspects: Sequence[Suspect]) -> Section:
     def split(suspect: Suspect) -> str:
         return "dev" if suspect.note.id in in_dev else "training"
 
-    def title(suspect: Suspect) -> str:
-        cause = "labelled otherwise elsewhere" + ", and by the model" * bool(suspect.mistake)
-        return f"In {split(suspect)} notes: {cause if suspect.elsewhere else 'the model is sure of another answer'}"
-
     by_title = defaultdict(list)
     for suspect in suspects:
-        by_title[title(suspect)].append(suspect)
+        by_title[f"In {split(suspect)} notes: {_suspicion(suspect)}"].append(suspect)
     groups = [
         Group(name, len(own), "", [_suspected(dev, each) for each in own[:MOST_SUSPECTS]])
         for name, own in by_title.items()
@@ -188,6 +184,16 @@ def _suspected(dev: DevSet, suspect: Suspect) -> Example:
     if item.label == IN_PART:
         marked = [*(mark for each in overlapping(item, dev.task.gold(note)) for mark in marks(LABEL, each)), *marked]
     return Example(_facts(note, item, None), excerpt(note, marked), _reason(suspect))
+
+
+def _suspicion(suspect: Suspect) -> str:
+    """Each has a group of its own, or stray labels on common words, which are the surest, would fill the page."""
+    if not suspect.elsewhere:
+        return "the model is sure of another answer"
+    if suspect.item.label in _STATES:
+        return f"{_STATES[suspect.item.label]}, where the same words have one elsewhere"
+    usual = "another" if suspect.elsewhere.example.item.label else "none"
+    return f"a label, where the same words have {usual} elsewhere"
 
 
 def _reason(suspect: Suspect) -> str:
