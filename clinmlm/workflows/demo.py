@@ -1,26 +1,31 @@
-"""The whole job on made-up notes. It shows each step as the command that a user would type."""
+"""The tutorial's road on made-up notes. It shows each step as the command that a user would type."""
 
-import csv
+import filecmp
+import json
 import shutil
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+
+import pyarrow.parquet as pq
 
 from clinmlm import demo_data
 from clinmlm.core import storage
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.formats.corpus import MANIFEST
 from clinmlm.core.settings.base import Settings
-from clinmlm.core.terminal import aligned
-from clinmlm.finetuning import FinetuneSettings, finetune
+from clinmlm.core.terminal import aligned, say
+from clinmlm.finetuning import FinetuneSettings, finetune, results_table
 from clinmlm.prediction import PredictSettings, predict
 from clinmlm.preprocessing import PreprocessSettings, preprocess
 from clinmlm.pretraining import PretrainSettings, pretrain
+from clinmlm.workflows.analysis.command import ErrorsSettings, errors
 from clinmlm.workflows.report.command import ReportSettings, report
 from clinmlm.workflows.steps import shown_step
 from clinmlm.workflows.studies.layout import MADE_UP_FOLDER, REPORT_FILE
 
-_SHOWN = ("note_id", "text", "type", "probability", "negation")
+_SHIPPED = Path(demo_data.__file__).parent
+_NOTES, _NEW_NOTES, _ANNOTATED = _INPUTS = "notes.jsonl", "new_notes.jsonl", "annotated.jsonl"
+_SHOWN = ["text", "type", "negation", "experiencer"]
 
 
 @dataclass
@@ -39,49 +44,55 @@ class DemoSettings(Settings):
 def demo(settings: DemoSettings) -> str:
     """Gives what it found, and where its files are."""
     folder, base = settings.output, settings.model
-    inputs, corpus, run, results = (folder / name for name in (MADE_UP_FOLDER, "corpus", "run", "results"))
-    if not (inputs / "annotated.jsonl").exists() and any(path.exists() for path in (corpus, run, results)):
-        raise ClinmlmError(f"{folder}: holds work that is not this demo's; give another --output")
+    by_rule, corpus, run, results, mistakes, page, notes, findings = outputs = [
+        folder / name
+        for name in ("by_rule.csv", "corpus", "run", "results", "errors.html", REPORT_FILE, "notes", "findings")
+    ]
+    inputs = _copy_inputs(folder, outputs)
+    export = [inputs / _NOTES]
+
+    if not by_rule.exists():
+        predict(shown_step("predict", PredictSettings, input=export, output=by_rule))
+    if not (corpus / MANIFEST).exists():
+        preprocess(shown_step("preprocess", PreprocessSettings, input=export, tokenizer=base, output=corpus))
+    training = shown_step("pretrain", PretrainSettings, recipe="fast", corpus=corpus, model=base, output=run)
+    if not pretrain(training).model:
+        raise KeyboardInterrupt
+
+    task = {"task": "ner", "data": [inputs / _ANNOTATED]}
+    say(results_table(finetune(shown_step("finetune", FinetuneSettings, **task, model=[base, run], output=results))))
+    entities = results / run.name / _ANNOTATED
+    say(errors(shown_step("analyze errors", ErrorsSettings, results=entities, show_text=True, output=mistakes)))
+    answer = report(shown_step("report", ReportSettings, folders=[results, run, corpus], output=page)).answer
+
+    notes.mkdir(exist_ok=True)
+    for night in (_NOTES, _NEW_NOTES):
+        shutil.copy(inputs / night, notes)
+        say(f"\n$ cp {inputs / night} {notes}")
+        nightly = shown_step("predict", PredictSettings, model=[entities], input=[notes], output=f"{findings}/")
+        say("{new} notes were new, and {unchanged} unchanged".format_map(predict(nightly)["update"]))
+
+    files = {"Model:": run, "Report:": page, "Mistakes:": mistakes, "Findings:": findings, "By rule:": by_rule}
+    return f"\n{answer}\n\n{_first_note(inputs / _NOTES, findings)}\n\n{aligned(list(files.items()))}"
+
+
+def _copy_inputs(folder: Path, outputs: list[Path]) -> Path:
+    """Work that is there already must have come from these same notes."""
+    inputs = folder / MADE_UP_FOLDER
+    if any(path.exists() for path in outputs):
+        same, _, _ = filecmp.cmpfiles(_SHIPPED, inputs, _INPUTS, shallow=False)
+        if len(same) < len(_INPUTS):
+            raise ClinmlmError(f"{folder}: holds work that is not this demo's; give another --output")
+        return inputs
     storage.make_folder(str(folder))
     inputs.mkdir(exist_ok=True)
-    for name in ("notes.jsonl", "annotated.jsonl"):
-        shutil.copy(Path(demo_data.__file__).with_name(name), inputs)
-
-    if not (corpus / MANIFEST).exists():
-        preprocess(
-            shown_step(
-                "preprocess",
-                PreprocessSettings,
-                input=[inputs / "notes.jsonl"],
-                tokenizer=base,
-                output=corpus,
-                heldout_fraction=0.1,
-            )
-        )
-    training = shown_step("pretrain", PretrainSettings, corpus=corpus, model=base, output=run, recipe="fast")
-    if not (model := pretrain(training).model):
-        raise KeyboardInterrupt
-    findings = _findings(folder, base, model)
-    page = report(shown_step("report", ReportSettings, folders=[results, run, corpus], output=folder / REPORT_FILE))
-    return f"\n{page.answer}\n{findings}\nModel:    {model}\nReport:   {folder / REPORT_FILE}"
+    for name in _INPUTS:
+        shutil.copy(_SHIPPED / name, inputs)
+    return inputs
 
 
-def _findings(folder: Path, base: str, model: Path) -> str:
-    inputs, table = folder / MADE_UP_FOLDER, folder / "findings.csv"
-    data = [inputs / "annotated.jsonl"]
-    for task, models, output in (("ner", [base, model], "results"), ("negation", [model], "negation")):
-        finetune(shown_step("finetune", FinetuneSettings, task=task, data=data, model=models, output=folder / output))
-    [entities] = (folder / "results").glob("*final/*/")
-    predict(
-        shown_step(
-            "predict",
-            PredictSettings,
-            model=[entities, folder / "negation"],
-            input=[inputs / "notes.jsonl"],
-            output=table,
-            overwrite=True,
-        )
-    )
-    with table.open(encoding="utf-8", newline="") as stream:
-        rows = [[row[name] for name in _SHOWN] for row in islice(csv.DictReader(stream), 12)]
-    return f"\n{aligned([_SHOWN, *rows])}\n\nFindings: {table}"
+def _first_note(export: Path, findings: Path) -> str:
+    note = json.loads(export.read_text(encoding="utf-8").partition("\n")[0])
+    table = pq.read_table(findings, filters=[("note_id", "=", note["id"])]).sort_by("start")
+    rows = [list(row.values()) for row in table.select(_SHOWN).to_pylist()]
+    return f"The first note, and its findings\n\n{note['text']}\n\n{aligned([_SHOWN, *rows])}"

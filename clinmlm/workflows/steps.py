@@ -6,12 +6,14 @@ from typing import Any
 
 from clinmlm.core.terminal import say
 
+_POSITIONAL = ("folders", "results")
+
 
 def command_line(command: str, flags: dict[str, Any], more: Sequence[str] = ()) -> str:
-    words = ["clinmlm", command]
+    words = ["clinmlm", *command.split()]
     for name, value in flags.items():
         values = [] if value is True else value if isinstance(value, list) else [value]
-        words += [*[f"--{name}"] * (name != "folders"), *map(str, values)]
+        words += [*[f"--{name}"] * (name not in _POSITIONAL), *map(str, values)]
     return shlex.join([*words, *more])
 
 

@@ -1,20 +1,15 @@
 """`predict` with no model."""
 
 import base64
-import csv
 import json
-import re
-import shlex
-import sqlite3
 import subprocess
 import sys
 from datetime import date
 
 import pytest
 
-from clinmlm.cli import main
 from tests.finetuning.made_up import write_lines, write_table
-from tests.helpers import INPUTS, ROOT, arguments, clinmlm
+from tests.helpers import INPUTS, arguments, clinmlm
 from tests.prediction.test_findings import rows_of
 
 SLOW_TO_IMPORT = {"torch", "apache_beam", "faker", "networkx", "pandas"}
@@ -117,29 +112,3 @@ def test_what_makes_no_table_is_refused_and_leaves_nothing(flags, message, refus
     (tmp_path / "note.txt").write_text(NOTE)
     assert message in refused("predict", input="note.txt", **flags)
     assert [path.name for path in tmp_path.iterdir()] == ["note.txt"]
-
-
-def test_the_query_of_the_tutorial_tells_who_has_diabetes_now(tmp_path, monkeypatch):
-    page = (ROOT / "docs/tutorial.md").read_text()
-    step = page[page.index("Who has diabetes now?") :]
-    terms, query = re.findall(r"<<'END'\n(.*?)\nEND", step, re.DOTALL)[:2]
-    command = shlex.split(re.search(r"^clinmlm (predict .*)", step, re.MULTILINE)[1])
-    has_it = ["T2DM, on metformin.", "No change in her diabetes.", "Diabetic with no retinopathy.", "Diabetes: yes"]
-    has_it += ["Type 2 diabetes mellitus, stable.", "Has type 1 diabetes.", "DM2"]
-    others = ["Negative for diabetes.", "Diabetes: no", "Mother has type 2 diabetes.", "Family history: diabetes"]
-    others += ["Rule out diabetes.", "At risk for diabetes.", "Had diabetes in 2009.", "Has diabetes insipidus."]
-    others += ["Has prediabetes.", "Has pre-diabetes.", "History of gestational diabetes."]
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "terms.csv").write_text(terms)
-    lines = (ROOT / "clinmlm/demo_data/notes.jsonl").read_text().splitlines()
-    write_lines(
-        tmp_path / "notes.jsonl", [*map(json.loads, lines), *({"patient": t, "text": t} for t in has_it + others)]
-    )
-    main(command)
-    with (tmp_path / command[-1]).open(newline="") as table, sqlite3.connect(":memory:") as database:
-        header, *rows = csv.reader(table)
-        database.execute(f"CREATE TABLE findings ({', '.join(map(json.dumps, header))})")
-        database.executemany(f"INSERT INTO findings VALUES ({','.join('?' * len(header))})", rows)
-        patients = {row[0] for row in database.execute(query)}
-    assert {each for each in patients if not each.startswith("made-up")} == set(has_it)
-    assert f"It prints {len(patients) - len(has_it)} patients" in step

@@ -13,7 +13,7 @@ from clinmlm.workflows.report.comparisons import SHOWN, conclusion, points
 from clinmlm.workflows.report.results import ByTask
 
 TITLE = "The answer"
-MADE_UP = "The notes and their labels are made up, so these figures show only that the stages work."
+MADE_UP = "The notes are made up and model-labelled, so these figures show nothing about real notes."
 _POINTS = (
     "Scores run from 0 to 100 points. A seed is one repeat of the training, with other random choices. The interval"
     " covers both the seeds and which patients were tested."
