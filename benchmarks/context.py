@@ -1,6 +1,9 @@
 """The context rules' F1 and speed, beside medspaCy's: python -m benchmarks.context $DATA --peer peer/bin/python
 
 The peer needs an environment of its own: python3 -m venv peer && peer/bin/pip install medspacy 'numpy<2'
+
+The rules were written with half of the kit and unlabelled MTSamples notes in sight. They use the concepts' types,
+which only the cTAKES notes have. The kit counts habits as history, and the rules do not.
 """
 
 import argparse

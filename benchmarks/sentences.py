@@ -1,6 +1,7 @@
 """The sentence splitter beside the libraries, in F1 and speed: python -m benchmarks.sentences $DATA
 
-Needs `pip install pyrush pysbd syntok sentencex blingfire`. A library that is not installed is left out.
+Needs `pip install pyrush pysbd syntok sentencex blingfire`, in a spare environment, as they bring an old NumPy.
+A library that is not installed is left out.
 
 The lines of e3c and maccrobat, which a program may have split, are joined first. "Wrapped" texts are hard-wrapped at
 72 columns, and aci_bench is scored at line ends only. Each library has its default rules, and gets the better of its

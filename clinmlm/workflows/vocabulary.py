@@ -1,4 +1,8 @@
-"""`clinmlm vocabulary`: a copy of a model, with a tokenizer that suits the notes."""
+"""`clinmlm vocabulary`: a copy of a model, with a tokenizer that suits the notes.
+
+With SentencePiece, a sign directly after an added word gains a word-start mark. A new tokenizer's ids may differ from
+run to run, and it needs much more pretraining than added words do.
+"""
 
 from clinmlm.core.encoders.pretrained import load_tokenizer
 from clinmlm.core.encoders.run_weights import held_model

@@ -1,4 +1,4 @@
-"""The settings that a user leaves unset, from the model's size and the number of examples. See docs/finetuning.md."""
+"""The settings that a user leaves unset, from the model's size and the number of examples."""
 
 import math
 from collections.abc import Sequence

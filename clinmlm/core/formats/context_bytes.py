@@ -1,4 +1,7 @@
-"""An entity's context as a corpus stores it. Each attribute has two bits: 1 + its value's number, or 0 if unknown."""
+"""An entity's context as a corpus stores it. Each attribute has two bits: 1 + its value's number, or 0 if unknown.
+
+From the lowest bits, they are negation, certainty, temporality and experiencer.
+"""
 
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,8 @@
 """The corpus format: tar shards of Arrow pages, their index, a tokenizer and a manifest.
 
 A note's ids are those that the tokenizer gives its whole text, less the sentences that were dropped. An entity covers
-every token that it touches; one with no token of its own, or with more than 1,000, is not marked.
+every token that it touches; one with no token of its own, or with more than 1,000, is not marked. A time keeps its
+own tokens, not its class word.
 
 The manifest's keys:
   version, clinmlm  the format's version, and the release that wrote it

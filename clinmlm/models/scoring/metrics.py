@@ -1,4 +1,7 @@
-"""Scores from gold and predicted items. Recall is always over all gold items, reached by an instance or not."""
+"""Scores from gold and predicted items. Recall is always over all gold items, reached by an instance or not.
+
+They equal those of anaforatools, seqeval (strict IOB2) and scikit-learn.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Whether model B's scores beat model A's: over seeds and test patients, with Holm's correction across tasks."""
+"""Whether model B's scores beat model A's: over seeds and test patients, with Holm's correction across tasks.
+
+The fields of a `Comparison` are the keys of `compare --json`.
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,7 @@
-"""Membership inference by likelihood ratio against the base model, after Mireshghallah et al. (2022)."""
+"""Membership inference by likelihood ratio against the base model, after Mireshghallah et al. (2022).
+
+Templates and notes that are much alike lower the AUC, so it depends on the notes as well as on the model.
+"""
 
 import dataclasses
 from collections.abc import Iterator

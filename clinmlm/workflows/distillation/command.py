@@ -1,4 +1,7 @@
-"""The three stages of a distillation. Each is a plain command, which itself goes on where it stopped."""
+"""The three stages of a distillation. Each is a plain command, which itself goes on where it stopped.
+
+The student learns the teacher's hard labels. In one try, its probabilities gave the same score to the encoder.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,8 @@
-"""A study's folder, and study.json: what the study holds, for the report and for the next start."""
+"""A study's folder, and study.json: what the study holds, for the report and for the next start.
+
+Beside it lie corpora/CORPUS, runs/CORPUS-ARM/seedN, results/MODEL/TASK/seedN, curves/MODEL/stepN/TASK/seedN and logs/.
+MODEL is `base` or CORPUS-ARM.
+"""
 
 import re
 from dataclasses import asdict, dataclass
