@@ -79,6 +79,9 @@ class FinetuneSettings(ReadingSettings):
     unset too."""
     head_rate_factor: float | None = added_setting(None, before=1.0, gt=0)
     """The new output layer's rate, as a multiple of --learning_rate. Unset: 10 if that is unset too, or else 1."""
+    frozen_encoder: bool = added_setting(False, before=False)
+    """Train the output layer alone. That is less accurate, but `predict` then encodes a text once for all such models
+    of one --model."""
     epochs: int | None = bounded(None, ge=1)
     """The most passes over the training set. Unset: until the dev score stops rising; 10 with a linear or constant
     --schedule."""

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from clinmlm.core.text.document import TIME_CLASSES, Document, Entity, Fragments, Span
 from clinmlm.core.text.times import time_class
+
+if TYPE_CHECKING:
+    from clinmlm.models.tasks.word_spans import Words
 
 EVENT = "EVENT"
 _TIME_TYPES = {**{kind: kind for kind in TIME_CLASSES}, "frequency": "set", "timex": None, "timex3": None}
@@ -46,6 +49,7 @@ class LabelledNote:
         return self.group == self.id.partition("#")[0]
 
     id_in_predict: str = ""  # of a table's row, which the reader of notes may name otherwise
+    cut_words: "Words | None" = field(default=None, init=False)  # kept by `words_of`
 
 
 class ScoredNote(NamedTuple):

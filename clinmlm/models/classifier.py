@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,16 +14,12 @@ from clinmlm.core.encoders.backbone import TOLERANCES, PackedBackbone
 from clinmlm.core.encoders.pretrained import load_config, load_tokenizer, longest_input
 from clinmlm.core.text.markers import add_markers
 from clinmlm.models import folder as stored
-from clinmlm.models.annotations import Annotation, LabelledNote
+from clinmlm.models.decoder import Decoder, Instances
 from clinmlm.models.devices import Device
 from clinmlm.models.heads import head_of
 from clinmlm.models.inputs import InputBuilder
 from clinmlm.models.tasks.base import Instance, Task
-from clinmlm.models.tasks.ner import by_word, words_of
 from clinmlm.models.unpadded import backbone_of, unpadded_output
-
-if TYPE_CHECKING:
-    from clinmlm.models.mixing.mix import Mix
 
 MAX_TOKENS_AT_ONCE = 8192  # a larger batch takes several passes, so memory does not depend on --batch_size
 _PROBES = "No fever, cough or chest pain since the last visit, and she sleeps well.", "Rash since Monday."
@@ -40,18 +36,16 @@ def make_builder(name: str, task: Task, max_length: int, keep_case: bool | None 
     return InputBuilder(tokenizer, min(max_length, longest_input(skeleton))), known
 
 
-class Classifier:
+class Classifier(Decoder):
     def __init__(
         self, task: Task, builder: InputBuilder, module: Any, device: Device, labels: list[str] | None = None
     ) -> None:
-        self.task, self.head = task, head_of(task)
-        self.builder = builder
+        super().__init__(task, builder, labels or [label for _, label in sorted(module.config.id2label.items())])
+        self.head = head_of(task)
         self.device = open_device(device.name)
         self.precision = device.dtype
         self.module = module.to(self.device)
-        self.labels: list[str] = labels or [label for _, label in sorted(module.config.id2label.items())]
         self.pooled_ids = builder.tokenizer.convert_tokens_to_ids(list(self.head.pooled_markers))
-        self.mix: Mix | None = None  # NER's, unless it is the encoder alone
         self._backbone: PackedBackbone | None = None
 
     @classmethod
@@ -67,10 +61,11 @@ class Classifier:
         )
 
     @classmethod
-    def load(cls, folder: Path, device: Device) -> "Classifier":
+    def load(cls, folder: Path, device: Device, with_mix: bool = True) -> "Classifier":
         task, builder, labels = description = stored.read_description(folder)
         classifier = cls(task, builder, stored.load_module(folder, description), device, labels)
-        classifier.mix = stored.load_mix(folder, classifier.labels)
+        if with_mix:
+            classifier.load_mix(folder)
         return classifier
 
     def save(self, folder: Path, **more: float) -> None:
@@ -152,50 +147,16 @@ class Classifier:
                 lines.update(zip(part, self.logits(part).cpu().split(sizes), strict=True))
         return [lines[instance] for instance in instances]
 
-    def decode(
-        self, notes: Sequence[LabelledNote], instances: list[list[Instance]], logits: list[torch.Tensor]
-    ) -> list[list[Annotation]]:
-        """`instances` holds a list for each note, and `logits` follows them all in order."""
-        if not (mix := self.mix):
-            return self.decode_alone(notes, instances, logits)
-        return list(map(mix.entities, map(mix.evidence, notes, self.encoder_chances(notes, instances, logits))))
-
-    def decode_alone(
-        self, notes: Sequence[LabelledNote], instances: list[list[Instance]], logits: list[torch.Tensor]
-    ) -> list[list[Annotation]]:
-        """With no CRF."""
-        lines = (self.head.probabilities(each).numpy() for each in logits)
-        return [
-            self.task.decode(note, own, [next(lines) for _ in own], self.labels)
-            for note, own in zip(notes, instances, strict=True)
-        ]
-
-    def encoder_chances(
-        self, notes: Sequence[LabelledNote], instances: list[list[Instance]], logits: list[torch.Tensor]
-    ) -> Iterator[np.ndarray]:
-        """NER: for each note, the probability of each tag at each word."""
-        lines = (each.softmax(1).numpy() for each in logits)
-        for note, own in zip(notes, instances, strict=True):
-            yield by_word(len(words_of(note).spans), own, [next(lines) for _ in own], self.labels)
-
-    def chances(self, notes: Sequence[LabelledNote], instances: list[list[Instance]]) -> Iterator[np.ndarray]:
-        """The same, of the whole model."""
-        logits = self.all_logits([each for own in instances for each in own])
-        for note, chances in zip(notes, self.encoder_chances(notes, instances, logits), strict=True):
-            yield self.mix.chances(self.mix.evidence(note, chances)) if self.mix else chances
-
-    def predict(
-        self, notes: Sequence[LabelledNote], instances: list[list[Instance]], batch_size: int = 64
-    ) -> list[list[Annotation]]:
-        return self.decode(notes, instances, self.all_logits([each for own in instances for each in own], batch_size))
+    def logits_of(self, instances: Instances) -> list[np.ndarray]:
+        return [each.numpy() for each in self.all_logits([each for own in instances for each in own])]
 
 
-def passes(batch: Sequence[Instance]) -> Iterator[Sequence[Instance]]:
+def passes(batch: Sequence[Instance], limit: int | None = None) -> Iterator[Sequence[Instance]]:
     """Divides a batch so that each part, padded, stays within the limit if a single instance does."""
     start = rows = longest = 0
     for index, instance in enumerate(batch):
         rows, longest = rows + len(instance.rows), max(longest, len(instance.rows[0]))
-        if rows * longest > MAX_TOKENS_AT_ONCE and index > start:
+        if rows * longest > (limit or MAX_TOKENS_AT_ONCE) and index > start:
             yield batch[start:index]
             start, rows, longest = index, len(instance.rows), len(instance.rows[0])
     yield batch[start:]

@@ -1,7 +1,7 @@
 """A fine-tuned model's folder: how its weights start, and how they are saved, checked and loaded."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,7 +13,6 @@ from clinmlm.core.encoders.pretrained import (
     require_encoder,
     require_finite,
 )
-from clinmlm.core.formats.results import CRF_FILE
 from clinmlm.core.formats.taught_heads import read_heads
 from clinmlm.core.text.entity_types import stand_in_name
 from clinmlm.models.heads import Head, head_of
@@ -21,9 +20,6 @@ from clinmlm.models.inputs import InputBuilder
 from clinmlm.models.onnx_module import OnnxModule
 from clinmlm.models.task_file import ONNX_FILE, read_task_file, write_task_file
 from clinmlm.models.tasks.base import Task
-
-if TYPE_CHECKING:
-    from clinmlm.models.mixing.mix import Mix
 
 _WHOLE_TEXT_PIPELINES = ("text-classification", "sentiment-analysis")
 
@@ -72,17 +68,8 @@ def load_module(folder: Path, description: Description) -> Any:
     return module
 
 
-def load_mix(folder: Path, labels: list[str]) -> "Mix | None":
-    """After `read_description`, which checks its files."""
-    if not (folder / CRF_FILE).exists():
-        return None
-    from clinmlm.models.mixing.mix import Mix  # numba takes a while to import
-
-    return Mix.load(folder, labels)
-
-
 def read_description(folder: Path) -> Description:
-    task, max_length, labels = read_task_file(folder)
+    task, max_length, labels, _ = read_task_file(folder)
     return Description(task, InputBuilder(load_tokenizer(str(folder)), max_length), labels)
 
 

@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from tokenizers import Tokenizer
 
+from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.storage.records import read_json
 from clinmlm.core.text.document import Span
+from clinmlm.core.text.pieces import WordTokenizer
+from clinmlm.core.text.word_table import WordTable
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can carry half a character, which tokenizers refuse
+_LONGEST_WORD = 200  # characters. A longer text is tokenized faster a word at a time
 
 
 class Marked(NamedTuple):
@@ -23,9 +31,9 @@ class Marked(NamedTuple):
 class WordTokens:
     """The tokens of a note's words, sliced by word number."""
 
-    def __init__(self, words: list[list[int]]) -> None:
-        self.ids = list(chain.from_iterable(words))
-        self.starts = [0, *accumulate(map(len, words))]
+    def __init__(self, ids: np.ndarray, counts: np.ndarray) -> None:
+        self.ids: list[int] = ids.tolist()
+        self.starts: list[int] = [0, *counts.cumsum().tolist()]
 
     def between(self, first: int, stop: int) -> list[int]:
         last = len(self.starts) - 1
@@ -35,27 +43,35 @@ class WordTokens:
 class InputBuilder:
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
         self.tokenizer = tokenizer
-        self.max_length = max_length
         probe = tokenizer("a", return_special_tokens_mask=True)
-        ids, special = probe["input_ids"], probe["special_tokens_mask"]
-        self.prefix = ids[: special.index(0)]
-        self.suffix = ids[len(ids) - special[::-1].index(0) :]
+        self._set_up(max_length, probe["input_ids"], probe["special_tokens_mask"], tokenizer.unk_token_id)
+
+    def _set_up(self, max_length: int, ids: list[int], is_special: list[int], unknown_id: int | None) -> None:
+        """`ids` are those of some word, with the special tokens around it."""
+        self.max_length, self.unknown_id = max_length, unknown_id or 0
+        self.prefix = ids[: is_special.index(0)]
+        self.suffix = ids[len(ids) - is_special[::-1].index(0) :]
         self.room = max_length - len(self.prefix) - len(self.suffix)
-        self._known: dict[str, list[int]] = {}
+        self._words = WordTable(self._describe)
         self._markers: dict[tuple[str, str], list[int]] = {}
 
     def tokenize(self, texts: list[str]) -> list[list[int]]:
-        texts = [_SURROGATE.sub("\ufffd", text) for text in texts]
-        options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
-        return self.tokenizer(texts, verbose=False, **options)["input_ids"] if texts else []
+        return self._encode([_SURROGATE.sub("\ufffd", text) for text in texts]) if texts else []
 
-    def words(self, words: list[str]) -> list[list[int]]:
-        """Each distinct word is tokenized once. For byte-level BPE, a word keeps its leading space."""
-        if len(self._known) > 1_000_000:
-            self._known.clear()
-        new = list(set(words).difference(self._known))
-        self._known.update(zip(new, self.tokenize(new), strict=True))
-        return [self._known[word] for word in words]
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
+        return self.tokenizer(texts, verbose=False, **options)["input_ids"]
+
+    def token_ids(self, tokens: Sequence[str]) -> list[int]:
+        return self.tokenizer.convert_tokens_to_ids(list(tokens))
+
+    def words(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Their ids, end to end, and how many each has. For byte-level BPE, a word keeps its leading space."""
+        return self._words.gather(self._words.entries(words))
+
+    def _describe(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        ids = self.tokenize(words)
+        return np.fromiter(chain.from_iterable(ids), np.int32), np.fromiter(map(len, ids), int)
 
     def row(self, ids: list[int]) -> np.ndarray:
         return np.array(self.prefix + ids + self.suffix, np.int32)
@@ -91,14 +107,40 @@ class InputBuilder:
 
     def _marker_ids(self, markers: tuple[str, str]) -> list[int]:
         if markers not in self._markers:
-            self._markers[markers] = self.tokenizer.convert_tokens_to_ids(list(markers))
+            self._markers[markers] = self.token_ids(markers)
         return self._markers[markers]
 
 
-def spaced(text: str, span: Span) -> str:
-    """The word, with one leading space if white space or nothing comes before it."""
-    start, end = span
-    return f" {text[start:end]}" if start == 0 or text[start - 1].isspace() else text[start:end]
+class SavedInputBuilder(InputBuilder):
+    """From the tokenizer.json of a fine-tuned model, without transformers, which takes seconds to import."""
+
+    def __init__(self, folder: Path, max_length: int) -> None:
+        try:
+            self.tokenizer = tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        except Exception:  # its errors have no class of their own
+            raise ClinmlmError(f"{folder / 'tokenizer.json'}: is damaged; restore it or fine-tune again") from None
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True
+        unknown = read_json(folder / "tokenizer_config.json").get("unk_token")
+        probe = tokenizer.encode("a")
+        self._set_up(max_length, probe.ids, probe.special_tokens_mask, unknown and tokenizer.token_to_id(unknown))
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return [
+            self._by_word([text]).ids.tolist()
+            if len(text) > _LONGEST_WORD and text == text.strip()
+            else self.tokenizer.encode(text, add_special_tokens=False).ids
+            for text in texts
+        ]
+
+    @cached_property
+    def _by_word(self) -> WordTokenizer:
+        return WordTokenizer(self.tokenizer.to_str(), None)
+
+    def token_ids(self, tokens: Sequence[str]) -> list[int]:
+        ids = map(self.tokenizer.token_to_id, tokens)
+        return [self.unknown_id if each is None else each for each in ids]
 
 
 def _share(parts: Sequence[list[int]], room: int) -> list[int]:

@@ -15,7 +15,7 @@ class OnnxModule(torch.nn.Module):
         runtime = import_extra("onnxruntime", "onnx")
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
+        options.intra_op_num_threads = 1  # several batches run at once
         try:
             self._session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         except Exception:  # its errors have no base class of their own

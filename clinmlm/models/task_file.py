@@ -16,12 +16,14 @@ from clinmlm.tagging.lexicons import LEXICON_FILE
 
 FORMAT_VERSION = 3
 ONNX_FILE = "model.onnx"
+PRECISIONS = "precisions"  # a key of the file
 
 
 class TaskFile(NamedTuple):
     task: Task
     max_length: int
     labels: list[str]
+    costs: dict[str, float]  # what each precision that was tried took off the dev score
 
 
 def read_task_file(folder: Path) -> TaskFile:
@@ -35,8 +37,9 @@ def read_task_file(folder: Path) -> TaskFile:
                 f"{folder}: its weights or its lexicon are not those that were saved; restore them or fine-tune again"
             )
         task = TASKS[record["task"]](**{option.name: record[option.name] for option in fields(Task)})
-        return TaskFile(task, record["max_length"], record.get("labels") or _labels_in_config(folder))
-    except (KeyError, TypeError):
+        costs = {precision: float(each["cost"]) for precision, each in record.get(PRECISIONS, {}).items()}
+        return TaskFile(task, record["max_length"], record.get("labels") or _labels_in_config(folder), costs)
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise ClinmlmError(f"{folder / TASK_FILE}: is damaged; restore it or fine-tune again") from None
 
 
@@ -44,6 +47,10 @@ def write_task_file(folder: Path, task: Task, max_length: int, labels: list[str]
     """After the weights."""
     record = {"version": FORMAT_VERSION, "task": task.name, **asdict(task), "max_length": max_length}
     write_json(folder / TASK_FILE, record | {"labels": labels, "checksum": _checksum(folder)} | more)
+
+
+def store_precisions(folder: Path, scores: dict[str, dict[str, float]]) -> None:
+    write_json(folder / TASK_FILE, read_json(folder / TASK_FILE) | {PRECISIONS: scores})
 
 
 def _labels_in_config(folder: Path) -> list[str]:

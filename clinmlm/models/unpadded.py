@@ -1,6 +1,7 @@
 """A classifier's encoder on packed tokens, under its stock head."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,8 +29,8 @@ def unpadded_output(backbone: PackedBackbone, rows: Sequence[np.ndarray], inputs
     blocks = Blocks(ids, positions, Rows(bounds, len(ids), max(lengths)))
     hidden, pooler = blocks.rows.pad(backbone(blocks)), getattr(backbone.body, "pooler", None)
     encoded = BaseModelOutputWithPooling(hidden, None if pooler is None else pooler(hidden))
-    backbone.body.forward = lambda *_, **__: encoded
-    try:
-        return backbone.model(**inputs)
-    finally:
-        del backbone.body.forward
+    # Copies that share the weights, since other threads may be running the model.
+    model, body = copy(backbone.model), copy(backbone.body)
+    body.forward = lambda *_, **__: encoded
+    model._modules = model._modules | {model.base_model_prefix: body}
+    return model(**inputs)

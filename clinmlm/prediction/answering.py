@@ -1,34 +1,40 @@
-"""A loaded model's answers for some notes. Only a job with a model imports this, and with it torch."""
+"""A loaded model's answers for some notes."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import torch
+import numpy as np
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.text.document import Span
 from clinmlm.models.annotations import Annotation, LabelledNote
+from clinmlm.models.inference.loading import load_model
 from clinmlm.models.tasks.base import sentences_of
 from clinmlm.prediction.description import ChosenModel
-from clinmlm.prediction.loading import load_for_prediction
+from clinmlm.prediction.settings import PredictSettings
+
+if TYPE_CHECKING:
+    from clinmlm.models.inference.compiled import Encoders
 
 Answers = list[tuple[list[Annotation], int]]  # for each note: its annotations, and how many of its instances were cut
 
 
 class Model:
-    def __init__(self, chosen: ChosenModel, device: str | None, batch_size: int) -> None:
-        self.folder, self.task = chosen.folder, chosen.task
-        self._classifier, self._batch_size = load_for_prediction(self.folder, device, chosen.precision), batch_size
+    def __init__(self, chosen: ChosenModel, settings: PredictSettings, encoders: "Encoders | None") -> None:
+        self._folder, device = chosen.folder, "cpu" if chosen.needs_cpu else settings.device
+        self._model = load_model(
+            chosen.folder, chosen.precision, device, batch_size=settings.batch_size, encoders=encoders
+        )
 
     def answers(self, notes: Sequence[LabelledNote]) -> Answers:
-        classifier = self._classifier
-        instances = [self.task.instances(note, classifier.builder) for note in notes]
+        instances = self._model.instances(notes)
         cut = (sum(instance.truncated for instance in own) for own in instances)
-        logits = classifier.all_logits([each for own in instances for each in own], self._batch_size)
-        if logits and not torch.cat(logits).isfinite().all():  # they would decode as the first label
+        logits = self._model.logits_of(instances)
+        if logits and not np.isfinite(np.concatenate(logits)).all():  # they would decode as the first label
             raise ClinmlmError(
-                f"{self.folder}: gives scores that are not numbers; try --precision fp32, or else restore the model"
+                f"{self._folder}: gives scores that are not numbers; try --precision fp32, or else restore the model"
             )
-        return list(zip(classifier.decode(notes, instances, logits), cut, strict=True))
+        return list(zip(self._model.decode(notes, instances, logits), cut, strict=True))
 
     def passage_answers(self, notes: Sequence[LabelledNote], per_sentence: bool) -> Answers:
         """The label of a whole text, or of a sentence, gets its offsets."""

@@ -10,7 +10,8 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.formats.results import find_model, loses_to_rule
 from clinmlm.core.terminal import say, warn
 from clinmlm.models.annotations import EVENT, temporal_type
-from clinmlm.models.task_file import read_task_file
+from clinmlm.models.inference.precisions import choose_device, choose_precision
+from clinmlm.models.task_file import ONNX_FILE, read_task_file
 from clinmlm.models.tasks import ENTITY_TASKS
 from clinmlm.models.tasks.base import Task
 from clinmlm.prediction.settings import PredictSettings
@@ -28,6 +29,11 @@ class ChosenModel(NamedTuple):
     checksum: str
     falls_back: bool  # it lost to the rule on its dev set, so the rule answers in its place
     precision: str
+
+    @property
+    def needs_cpu(self) -> bool:
+        """Whatever device its worker has."""
+        return self.precision == "int8" or (self.folder / ONNX_FILE).exists()
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,9 @@ def labels_whole_notes(task: str) -> bool:
 def _chosen(given: Path, settings: PredictSettings, kept_precision: str | None) -> ChosenModel:
     folder = find_model(given)
     stored = read_task_file(folder)
-    precision = (kept_precision or "fp32") if settings.precision == "auto" else settings.precision
+    precision = settings.precision if settings.precision != "auto" else kept_precision or "auto"
+    device = choose_device(settings.device, folder, precision)
+    precision = choose_precision(folder, stored.costs, device) if precision == "auto" else precision
     falls_back = loses_to_rule(folder) and not settings.no_fallback
     return ChosenModel(given, folder, stored.task, stored.labels, model_fingerprint(str(folder)), falls_back, precision)
 

@@ -1,17 +1,18 @@
 """From a group of notes to their rows. A note's rows do not depend on the other notes of its group."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from clinmlm.core.processes import without_collector
 from clinmlm.notes.note import Note
-from clinmlm.prediction.chain import Chain
+from clinmlm.prediction.chain import Chain, Findings
 from clinmlm.prediction.description import ChainDescription
-from clinmlm.prediction.rows import ENTITIES, LINKS, Row, Rows, link_rows
+from clinmlm.prediction.rows import CONCEPTS, ENTITIES, LINKS, Columns, entity_columns, link_columns, schemas
 from clinmlm.prediction.settings import PredictSettings
-
-CONCEPTS = pa.schema({"is_time": pa.bool_(), "omop_id": pa.int64(), "standard_ids": pa.list_(pa.int64())})
+from clinmlm.tagging.linking import Link, Linker
 
 
 class Found(NamedTuple):
@@ -25,30 +26,27 @@ class Finder:
     """It loads the models and the lexicons, so a process builds one and keeps it. It serves one thread at a time."""
 
     def __init__(self, settings: PredictSettings, description: ChainDescription) -> None:
-        self._chain = Chain(settings, description)
-        self._rows = Rows(self._chain, settings)
-        self.schemas = self._rows.schemas
+        self._settings, self._description, self.schemas = settings, description, schemas(description)
+        with without_collector():
+            self._chain = Chain(settings, description)
+            self._linker = Linker(self._chain.lexicons, description.learned_codes, settings.link_threshold)
+            self._rules = self._chain.rules
 
+    @without_collector()
     def __call__(self, notes: Sequence[Note]) -> Found:
-        findings = self._chain(notes)
-        entities = list(map(self._rows.entities, findings))
-        rows = {ENTITIES: [[each.row for each in own] for own in entities]}
+        found, links = [], list[Link | None]()
+        for note, annotations, truncated in self._chain(notes):
+            entities = self._rules.apply(note.text, note.sentences, note.entities)
+            if entities:  # the tagger's own are terms already, and need no nearest name
+                links += self._linker.link(note.text, entities, nearest=note.tagged)
+            found.append(Findings(replace(note, entities=entities), annotations, truncated))
+        columns = {ENTITIES: entity_columns(found, links, self._description, self._settings)}
+        rows = {ENTITIES: [len(each.note.entities) for each in found]}
         if LINKS in self.schemas:
-            rows[LINKS] = list(map(link_rows, findings))
-        concepts = [
-            {"is_time": is_time}
-            | ({"omop_id": link.concept.omop_id, "standard_ids": link.concept.standard_ids} if link else {})
-            for own in entities
-            for _, link, is_time in own
-        ]
-        return Found(
-            {name: _table([row for each in own for row in each], self.schemas[name]) for name, own in rows.items()},
-            {name: list(map(len, own)) for name, own in rows.items()},
-            pa.Table.from_pylist(concepts, CONCEPTS),
-            [each.truncated for each in findings],
-        )
+            columns[LINKS], rows[LINKS] = link_columns(found), [len(each.annotations["tlink"]) for each in found]
+        tables = {name: _table(columns[name], schema) for name, schema in self.schemas.items()}
+        return Found(tables, rows, _table(columns[ENTITIES], CONCEPTS), [each.truncated for each in found])
 
 
-def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
-    with_text_dates = pa.schema(each.with_type(pa.string()) if each.type == pa.date32() else each for each in schema)
-    return pa.Table.from_pylist(rows, with_text_dates).cast(schema)
+def _table(columns: Columns, schema: pa.Schema) -> pa.Table:
+    return pa.table([columns[name] for name in schema.names], schema=schema)

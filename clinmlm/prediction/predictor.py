@@ -12,6 +12,7 @@ from clinmlm.models.scoring.predictions import item_record
 from clinmlm.notes.files.sources import STANDARD_INPUT
 from clinmlm.notes.note import Note
 from clinmlm.prediction.chain import Chain
+from clinmlm.prediction.description import describe_chain
 from clinmlm.prediction.settings import PredictSettings
 
 
@@ -19,13 +20,23 @@ class Predictor:
     """`folder` is a results folder, a model's folder or an ONNX export. The others are as `predict`'s flags."""
 
     def __init__(
-        self, folder: str | Path, device: str | None = None, time_types: Sequence[str] = (), no_fallback: bool = False
+        self,
+        folder: str | Path,
+        device: str | None = None,
+        time_types: Sequence[str] = (),
+        no_fallback: bool = False,
+        precision: str = "auto",
     ) -> None:
-        time_types = [time_types] if isinstance(time_types, str) else list(time_types)
         settings = PredictSettings(
-            input=[STANDARD_INPUT], model=[Path(folder)], device=device, time_types=time_types, no_fallback=no_fallback
+            input=[STANDARD_INPUT],
+            model=[Path(folder)],
+            device=device,
+            time_types=[time_types] if isinstance(time_types, str) else list(time_types),
+            no_fallback=no_fallback,
+            precision=precision,
         )
-        self._chain = Chain(settings)
+        self._description = describe_chain(settings)
+        self._chain = Chain(settings, self._description)
 
     def __call__(self, text: str, entities: Iterable[Sequence[Any] | Mapping[str, Any]] = ()) -> list[dict[str, Any]]:
         """The list that `clinmlm predict` prints as `predicted`.
@@ -36,7 +47,7 @@ class Predictor:
             raise ClinmlmError("the text is not a string; give one note at a time")
         given = sorted(_entity(each, text, number) for number, each in enumerate(entities, 1))
         [findings] = self._chain([Note("", None, text, entities=given, tagged=True)])
-        self._chain.warn_of_cuts(findings.truncated)
+        self._description.warn_of_cuts(findings.truncated)
         [predicted] = findings.annotations.values()
         return list(map(item_record, predicted))
 

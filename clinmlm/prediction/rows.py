@@ -1,119 +1,141 @@
-"""A note's findings as rows: a table of entities with their codes and labels, and one of links."""
+"""Findings as rows, made a column at a time: a table of entities with their codes and labels, and one of links."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.text.context import CONTEXT_VALUES, SECTION
 from clinmlm.core.text.document import Entity, Span
-from clinmlm.core.text.sentences import split_sentences
 from clinmlm.models.annotations import Annotation
 from clinmlm.notes.formats.marked import without_markers
 from clinmlm.notes.markup import plain_text
 from clinmlm.notes.markup.tracing import Trace
 from clinmlm.notes.note import Note
-from clinmlm.prediction.chain import Chain, Findings
+from clinmlm.prediction.chain import Findings
 from clinmlm.prediction.description import ChainDescription
 from clinmlm.prediction.settings import PredictSettings
-from clinmlm.tagging.linking import Link, Linker
+from clinmlm.tagging.linking import Link
 
 Row = dict[str, Any]
+Columns = dict[str, Any]
+Value = TypeVar("Value", bound=Hashable)
 ENTITIES, LINKS = "entities", "links"
+DIGITS = 6  # of a probability
 _NOTE = {"note_id": pa.string(), "patient": pa.string()}
 _SPAN = {"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "type": pa.string()}
-_FOUND = _NOTE | _SPAN | {"probability": pa.float64()}
 _CODE = {"code": pa.string(), "concept_name": pa.string(), "code_score": pa.float64()}
+_OMOP_IDS = {"omop_id": pa.int64(), "standard_ids": pa.list_(pa.int64())}
+_BY_RULE = dict.fromkeys((SECTION, *CONTEXT_VALUES), pa.string())
 _STORED = {"stored_start": pa.int64(), "stored_end": pa.int64()}
-_BY_RULE = (SECTION, *CONTEXT_VALUES)
 _ENDS = ("source", "target")
+CONCEPTS = pa.schema({"is_time": pa.bool_()} | _OMOP_IDS)
 
 
-class Finding(NamedTuple):
-    row: Row
-    link: Link | None
-    is_time: bool
-
-
-def schemas(chain: ChainDescription) -> dict[str, pa.Schema]:
+def schemas(models: ChainDescription) -> dict[str, pa.Schema]:
     """Of each table that the chain fills."""
-    fixed = _FOUND | {"note_date": pa.date32()} | _CODE | dict.fromkeys(_BY_RULE, pa.string()) | _STORED
-    taken = {*fixed, "ner", "tlink", *(f"{column}_probability" for column in chain.labelled)} - {*_BY_RULE}
-    if clash := next((column for column in chain.labelled if column.lower() in taken), None):
+    fixed = _NOTE | _SPAN | {"probability": pa.float64(), "note_date": pa.date32()} | _CODE | _BY_RULE | _STORED
+    taken = {*fixed, "ner", "tlink", *(f"{column}_probability" for column in models.labelled)} - {*_BY_RULE}
+    if clash := next((column for column in models.labelled if column.lower() in taken), None):
         raise ClinmlmError(f"--model: the table has its own column `{clash}`; rename that attribute, and fine-tune")
-    tables = {ENTITIES: pa.schema(fixed | _label_columns(*chain.labelled))}
-    if "tlink" in chain.columns:
+    tables = {ENTITIES: pa.schema(fixed | _label_columns(*models.labelled))}
+    if "tlink" in models.columns:
         ends = {f"{end}_{name}": kind for end in _ENDS for name, kind in _SPAN.items()}
         tables[LINKS] = pa.schema(_NOTE | ends | _label_columns("tlink"))
     return tables
 
 
-class Rows:
-    def __init__(self, chain: Chain, settings: PredictSettings) -> None:
-        self._settings = settings
-        self._rules, self._is_time = chain.rules, cache(chain.is_time)
-        self._linker = Linker(chain.lexicons, chain.learned_codes, settings.link_threshold)
-        self.labelled, self.schemas = chain.description.labelled, schemas(chain.description)
+def entity_columns(
+    found: Sequence[Findings], links: list[Link | None], models: ChainDescription, settings: PredictSettings
+) -> Columns:
+    """Those of `CONCEPTS` too. The notes' entities have their context, and `links` follows them all in order."""
+    notes = [each.note for each in found]
+    own = [note.entities for note in notes]
+    columns, is_time = _of_notes(notes, own) | _spans(notes, own), cache(models.is_time)
 
-    def first_schema(self) -> pa.Schema:
-        """Of the entities, in work that was begun under version 1."""
-        return pa.schema(_FOUND | _label_columns(*self.labelled))
+    def by_rule(pair: tuple[str, tuple[tuple[str, str], ...]]) -> list[Any]:
+        kind, attributes = pair[0], dict(pair[1])
+        return [is_time(kind), *(attributes.get(n) if n == SECTION or not is_time(kind) else None for n in _BY_RULE)]
 
-    def entities(self, findings: Findings) -> list[Finding]:
-        note, annotations, _ = findings
-        if not note.entities:
-            return []
-        entities = self._rules.apply(note.text, note.sentences or split_sentences(note.text), note.entities)
-        links = self._linker.link(note.text, entities, nearest=note.tagged)  # the tagger's own are terms already
-        answers = {
-            column: {each.arguments[0]: each for each in annotations.get(column, ())}
-            for column in ("ner", *self.labelled)
-        }
-        of_note, in_stored = _ids(note) | {"note_date": note.date or None}, self._in_stored(note)
-        found = []
-        for entity, link in zip(entities, links, strict=True):
-            is_time, attributes = self._is_time(entity.type), dict(entity.attributes)
-            row = of_note | _span(note, entity) | {"probability": _probability(answers["ner"].get(entity.fragments))}
-            code = (link.concept.code, link.concept.name or None, round(link.score, 4)) if link else (None,) * 3
-            row.update(zip(_CODE, code, strict=True))
-            row.update((name, attributes.get(name) if name == SECTION or not is_time else None) for name in _BY_RULE)
-            row.update(zip(_STORED, in_stored(entity.start, entity.end) or (None, None), strict=True))
-            for column in self.labelled:
-                row |= _label(column, answers[column].get(entity.fragments))
-            found.append(Finding(row, link, is_time))
-        return found
-
-    def _in_stored(self, note: Note) -> Callable[[int, int], Span | None]:
-        """Under --pseudonymise, offsets would tell the lengths of what was replaced."""
-        settings = self._settings
-        if settings.pseudonymise or note.stored is None:
-            return lambda start, end: None if settings.pseudonymise else (start, end)
-
-        def read(stored: str) -> str:
-            text = stored if settings.keep_markup else plain_text(stored)
-            return without_markers(text) if settings.marked else text
-
-        return Trace(note.stored, note.text, read).span
+    states = [(each.type, each.attributes) for each in chain(*own)]
+    columns |= _gathered(states, by_rule, {"is_time": pa.bool_()} | _BY_RULE) | _gathered(
+        links, _code, _CODE | _OMOP_IDS
+    )
+    columns |= _stored_offsets(notes, columns, settings)
+    no_answers = [None] * len(links)
+    named = [*chain(*(each.annotations["ner"] for each in found))] if "ner" in models.columns else no_answers
+    columns["probability"] = _probabilities(named)
+    for column in models.labelled:  # a time has no label
+        by_note = ({answer.arguments[0]: answer for answer in each.annotations[column]} for each in found)
+        answers = [known.get(each.fragments) for known, entities in zip(by_note, own, strict=True) for each in entities]
+        columns |= _labels(column, answers)
+    return columns
 
 
-def link_rows(findings: Findings) -> list[Row]:
-    spans = {entity.fragments: _span(findings.note, entity) for entity in findings.note.entities}
-    return [
-        _ids(findings.note)
-        | {f"{end}_{name}": spans[own][name] for end, own in zip(_ENDS, link.arguments, strict=True) for name in _SPAN}
-        | _label("tlink", link)
-        for link in findings.annotations["tlink"]
-    ]
+def link_columns(found: Sequence[Findings]) -> Columns:
+    notes, links = [each.note for each in found], [each.annotations["tlink"] for each in found]
+    entities = [{each.fragments: each for each in note.entities} for note in notes]
+    columns = _of_notes(notes, links) | _labels("tlink", [*chain(*links)])
+    for place, end in enumerate(_ENDS):
+        own = [[known[link.arguments[place]] for link in each] for known, each in zip(entities, links, strict=True)]
+        columns |= {f"{end}_{name}": values for name, values in _spans(notes, own).items()}
+    return columns
 
 
-def _ids(note: Note) -> Row:
-    return {"note_id": _storable(note.id), "patient": note.patient and _storable(note.patient)}
+def _of_notes(notes: list[Note], rows: Iterable[Sequence[Any]]) -> Columns:
+    numbers = np.repeat(np.arange(len(notes)), np.array([*map(len, rows)], int))
+    return {
+        "note_id": pa.array([_storable(note.id) for note in notes], pa.string()).take(numbers),
+        "patient": pa.array([note.patient and _storable(note.patient) for note in notes], pa.string()).take(numbers),
+        "note_date": pa.array([note.date or None for note in notes], pa.string()).cast(pa.date32()).take(numbers),
+    }
 
 
-def _span(note: Note, entity: Entity) -> Row:
-    return {"start": entity.start, "end": entity.end, "text": note.text[entity.start : entity.end], "type": entity.type}
+def _spans(notes: list[Note], own: list[list[Entity]]) -> Columns:
+    starts, ends, types, *_ = zip(*chain(*own), strict=True) if any(own) else ((), (), ())
+    texts = [note.text[each[0] : each[1]] for note, entities in zip(notes, own, strict=True) for each in entities]
+    return dict(zip(_SPAN, (starts, ends, texts, types), strict=True))
+
+
+def _gathered(
+    values: Sequence[Value], describe: Callable[[Value], Sequence[Any]], kinds: dict[str, pa.DataType]
+) -> Columns:
+    """`describe` gives a value's cells, once for each distinct value."""
+    numbers: dict[Value, int] = {}
+    order = pa.array([numbers.setdefault(value, len(numbers)) for value in values], pa.int32())
+    cells = zip(*map(describe, numbers), strict=True) if numbers else [()] * len(kinds)
+    return {name: pa.array(own, kind).take(order) for (name, kind), own in zip(kinds.items(), cells, strict=True)}
+
+
+def _code(link: Link | None) -> Sequence[Any]:
+    if not link:
+        return [None] * (len(_CODE) + len(_OMOP_IDS))
+    code, name, omop_id, standard_ids = link.concept
+    return code, name or None, round(link.score, 4), omop_id, standard_ids
+
+
+def _stored_offsets(notes: list[Note], spans: Columns, settings: PredictSettings) -> Columns:
+    """Under --pseudonymise, offsets would tell the lengths of what was replaced."""
+    if settings.pseudonymise:
+        return dict.fromkeys(_STORED, pa.nulls(len(spans["start"]), pa.int64()))
+
+    def read(stored: str) -> str:
+        text = stored if settings.keep_markup else plain_text(stored)
+        return without_markers(text) if settings.marked else text
+
+    starts, ends, stop = list(spans["start"]), list(spans["end"]), 0
+    for note in notes:
+        first, stop = stop, stop + len(note.entities)
+        if note.stored is not None and note.entities:
+            traced: Iterable[Span | None] = map(
+                Trace(note.stored, note.text, read).span, starts[first:stop], ends[first:stop]
+            )
+            starts[first:stop], ends[first:stop] = zip(*(each or (None, None) for each in traced), strict=True)
+    return dict(zip(_STORED, (starts, ends), strict=True))
 
 
 def _label_columns(*columns: str) -> dict[str, pa.DataType]:
@@ -121,14 +143,14 @@ def _label_columns(*columns: str) -> dict[str, pa.DataType]:
     return {name: kind for pair in pairs for name, kind in pair.items()}
 
 
-def _label(column: str, annotation: Annotation | None) -> Row:
-    """A time has none."""
-    return {column: annotation and annotation.label, f"{column}_probability": _probability(annotation)}
+def _labels(column: str, answers: Sequence[Annotation | None]) -> Columns:
+    return {column: [each and each.label for each in answers], f"{column}_probability": _probabilities(answers)}
 
 
-def _probability(annotation: Annotation | None) -> float | None:
+def _probabilities(answers: Sequence[Annotation | None]) -> pa.Array:
     """A rule gives none."""
-    return None if annotation is None or annotation.probability is None else round(annotation.probability, 6)
+    values = np.array([each and each.probability for each in answers], float)
+    return pa.array(values.round(DIGITS), mask=np.isnan(values))
 
 
 def _storable(name: str) -> str:

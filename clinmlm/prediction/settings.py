@@ -77,7 +77,7 @@ class PredictSettings(InputSettings):
     per_sentence: bool = simple_parsing.field(default=False, action="store_true")
     """classification, multilabel: label each sentence instead of the whole note."""
     batch_size: int = bounded(64, ge=1)
-    """Instances in a batch."""
+    """On a GPU: instances in a batch."""
     device: str | None = None
     """Such as cuda:1 or cpu. Unset: the first GPU, or else the CPU."""
     precision: str = choice("auto", "fp32", "bf16", "fp16", "int8", default="auto")

@@ -19,7 +19,7 @@ class PhiTagger:
     def __init__(self, name: str, threshold: float | None) -> None:
         own = read_json(Path(name, TASK_FILE)) if Path(name, TASK_FILE).is_file() else {}
         self.threshold = threshold or own.get("word_threshold") or 0.5
-        self._tagger = ModelTagger(name, own.get("max_length"), self.threshold)
+        self._tagger = ModelTagger(name, self.threshold)
 
     def find(self, text: str) -> Iterator[tuple[Entity, str]]:
         """Each with the model's own name for its type."""

@@ -1,6 +1,7 @@
 """What other tools call our entity types."""
 
 import re
+from functools import lru_cache
 
 from clinmlm.core.text.document import ENTITY_TYPES
 
@@ -27,6 +28,7 @@ def may_be_same(a: str | None, b: str | None) -> bool:
     return a not in _FAMILIES or b not in _FAMILIES or _FAMILIES[a] == _FAMILIES[b]
 
 
+@lru_cache(1 << 10)
 def type_of_label(label: str) -> str | None:
     """`Sign/Symptom`, `SignSymptomMention` and `symptom` are all `sign_symptom`."""
     return _TYPE_OF_NAME.get(re.sub(r"[^a-z0-9]", "", label.lower()).removesuffix("mention"))

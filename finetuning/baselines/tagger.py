@@ -10,7 +10,7 @@ from clinmlm.core.text.entity_types import type_order
 from clinmlm.finetuning.baselines import Baseline
 from clinmlm.finetuning.training.splits import Split
 from clinmlm.models.annotations import Annotation, LabelledNote
-from clinmlm.models.mixing.note_step import Run, agreed
+from clinmlm.models.mixing.note_step import agreed
 from clinmlm.models.tasks.base import sentences_of
 from clinmlm.models.tasks.ner import Ner, span_f1, words_of
 from clinmlm.tagging.annotate import AnyTagger
@@ -36,8 +36,7 @@ def _with_note_step(baseline: Baseline) -> Baseline:
     def answer(note: LabelledNote) -> list[Annotation]:
         words = words_of(note)
         places = [(words.touching(item.arguments[0][0]), item.label) for item in baseline(note)]
-        runs = [Run(own.start, own.stop, label, 1.0) for own, label in places if own]
-        return [run.annotation(words) for run in agreed(runs, note.text, words)]
+        return agreed([(own.start, own.stop, label, 1.0) for own, label in places if own], note.text, words)
 
     return answer
 

@@ -51,8 +51,8 @@ def chains(
     for note in notes:
         tags = Ner().tags(note, words_of(note))
         items: list[list[str]] = [[] for _ in range(len(tags) + 2 * REACH)]
-        for values, features in matches.channels(note):
-            for word, value in enumerate(values):
+        for values, features, own in matches.channels(note):
+            for word, value in enumerate(map(values.__getitem__, own.tolist())):
                 for item, keys in zip(items[word : word + PLACES], keys_by_place(features, value), strict=True):
                     item.extend(keys)
         for is_known, run in groupby(zip(items[REACH:], tags, strict=False), lambda pair: pair[1] is not None):

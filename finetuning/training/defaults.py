@@ -7,6 +7,7 @@ from typing import Any
 from clinmlm.core.formats.taught_heads import TYPES, read_heads
 from clinmlm.finetuning.settings import FinetuneSettings
 from clinmlm.models.annotations import LabelledNote
+from clinmlm.models.tasks import ONE_ENTITY_TASKS
 from clinmlm.models.tasks.base import Task
 
 RATE_TIMES_LAYERS = 4.5e-4  # at the smallest batch; a shallow model bears a higher rate
@@ -37,6 +38,7 @@ def unset_settings(
     scales_rates = not (settings.learning_rate or task.one_pass)  # a user's own rate holds for every weight
     steps = math.ceil(examples / batch)
     is_taught = task.name in ("negation", "attribute") and bool(read_heads(config.name_or_path).keys() - {TYPES})
+    reads_entity = is_taught or (settings.frozen_encoder and task.name in ONE_ENTITY_TASKS)  # it can learn no markers
     is_open_ended = settings.schedule == "averaged"
     chosen = {
         "learning_rate": [float(f"{rate:.2g}")],
@@ -49,7 +51,7 @@ def unset_settings(
         else 3,
         "max_length": _length(task, is_small),
         # A large model with many examples learns to gather at the first token, where stock pipelines read.
-        "pooling": "entity" if is_taught else "markers" if is_small or examples < _MANY_EXAMPLES else "cls",
+        "pooling": "entity" if reads_entity else "markers" if is_small or examples < _MANY_EXAMPLES else "cls",
         "threshold": {"multilabel": None, "tlink": 0.1}.get(task.name, 0.5),
     }
     return {name: value for name, value in chosen.items() if getattr(settings, name) in (None, [])}

@@ -31,7 +31,7 @@ def only_used_embeddings(classifier: Classifier, instances: Sequence[Instance]) 
     for row in (row for instance in instances for row in instance.rows):
         is_used[row] = True
     used, places = torch.from_numpy(np.flatnonzero(is_used)), torch.from_numpy(is_used.cumsum() - 1)
-    table.weight = torch.nn.Parameter(whole.data[used])
+    table.weight = torch.nn.Parameter(whole.data[used], whole.requires_grad)
     table.padding_idx = None if padding is None else int(places[padding])
     try:
         with table.register_forward_pre_hook(lambda _, ids: places[ids[0]]):

@@ -65,7 +65,10 @@ class Runner:
             )
         torch.manual_seed(trial.seed)
         classifier = Classifier.start(experiment.model, task, self.builder, self._known, labels, self.device)
-        self.drop_padding_if_asked(classifier)
+        self._drop_padding_if_asked(classifier)
+        if experiment.settings.frozen_encoder:
+            for name, weights in classifier.head.encoder_of(classifier.module).named_parameters():
+                weights.requires_grad_(name.startswith("pooler."))  # which is new, and part of the head
         dev_gold = task.beside_gold(split.dev, [[] for _ in split.dev])
 
         thresholds = [task.threshold] if experiment.settings.threshold else THRESHOLDS
@@ -155,7 +158,7 @@ class Runner:
         )
         return {"word_threshold": threshold, "word_recall": sum(found) / len(gold), "word_precision": precision}
 
-    def drop_padding_if_asked(self, classifier: Classifier) -> None:
+    def _drop_padding_if_asked(self, classifier: Classifier) -> None:
         """Unasked, a CPU does so too, if the model can."""
         asked = self.experiment.settings.unpadded
         if (asked or (asked is None and self.device.name == "cpu")) and (fault := classifier.drop_padding()) and asked:

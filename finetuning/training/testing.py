@@ -9,12 +9,12 @@ from clinmlm.core.formats.model_card import write_card
 from clinmlm.core.formats.results import FORMAT_VERSION, LOSES_TO_RULE
 from clinmlm.core.storage import make_folder
 from clinmlm.core.storage.records import read_versioned, write_json
+from clinmlm.core.terminal import say
 from clinmlm.finetuning.readers.anafora import write_links
 from clinmlm.finetuning.training.plan import Trial
+from clinmlm.finetuning.training.precisions import score_precisions
 from clinmlm.finetuning.training.runner import MODEL_FOLDER, TRIAL_FILE, Runner
 from clinmlm.models.annotations import Annotation
-from clinmlm.models.classifier import Classifier
-from clinmlm.models.devices import find_devices
 from clinmlm.models.heads import head_of
 from clinmlm.models.mixing.mix import Mix
 from clinmlm.models.scoring.predictions import write_predictions
@@ -31,36 +31,47 @@ def score_trials(runner: Runner, trials: list[Trial]) -> None:
     """`trials` are one seed's, one for each fold. Their predictions are pooled."""
     experiment = runner.experiment
     # Test scores are those that `predict` gives by default, unless the user named a precision.
-    [device] = find_devices([runner.device.name], experiment.precision.replace("fastest", "auto"))
+    named = None if experiment.precision in ("auto", "fastest") else experiment.precision
     predicted: dict[str, Answers] = {name: [] for name in experiment.tests}
     others: dict[str, dict[str, Answers]] = {name: defaultdict(list) for name in experiment.tests}
     cards = []
     for fold, trial in enumerate(trials):
-        classifier = Classifier.load(experiment.trial_folder(trial) / MODEL_FOLDER, device)
-        runner.drop_padding_if_asked(classifier)
-        cards.append((classifier.task, classifier.mix))  # each with its own threshold
+        dev, saved = experiment.split(trial).dev, experiment.trial_folder(trial) / MODEL_FOLDER
+        model, precision, scores = score_precisions(saved, dev, runner.instances(dev), runner.device.name, named)
+        told = ", ".join(f"{score:.4f} in {each}" for each, score in scores.items())
+        say(f"{experiment.title}{trial.name}: dev is {told}; testing in {precision}")
+        cards.append((model.task, model.mix, precision, scores))  # each with its own threshold
         for name, test in experiment.tests.items():
             notes, instances = test.folds[fold], runner.instances(test.folds[fold])
-            logits = classifier.all_logits(runner.flat(notes))
-            predicted[name] += classifier.decode(notes, instances, logits)
+            logits = model.logits_of(instances)
+            predicted[name] += model.decode(notes, instances, logits)
             for kind, baseline in runner.baselines.of(experiment.split(trial)).items():
                 others[name][kind] += map(baseline, notes)
-            if classifier.mix:
-                others[name]["encoder"] += classifier.decode_alone(notes, instances, logits)
+            if model.mix:
+                others[name]["encoder"] += model.decode_alone(notes, instances, logits)
     folder = experiment.run_folder(trials[0].seed)
     shutil.rmtree(folder, ignore_errors=True)  # of a setting that is no longer the best
     make_folder(str(folder))
     tests = {name: _keep(runner, name, items, others[name], trials, folder) for name, items in predicted.items()}
-    for trial, (task, mix) in zip(trials, cards, strict=True):
-        _write_card(runner, trial, task, mix, tests)
+    for trial, card in zip(trials, cards, strict=True):
+        _write_card(runner, trial, tests, *card)
     write_json(folder / RUN_FILE, {"version": FORMAT_VERSION, "cells": [c.name for c in trials], "tests": tests})
 
 
-def _write_card(runner: Runner, trial: Trial, task: Task, mix: Mix | None, tests: dict[str, dict[str, Any]]) -> None:
+def _write_card(
+    runner: Runner,
+    trial: Trial,
+    tests: dict[str, dict[str, Any]],
+    task: Task,
+    mix: Mix | None,
+    precision: str,
+    dev: dict[str, float],
+) -> None:
     experiment = runner.experiment
     folder, split = experiment.trial_folder(trial), experiment.split(trial)
     record = read_versioned(folder / TRIAL_FILE, FORMAT_VERSION)
     scores = {"dev": record["dev"]} | ({"dev, rule alone": record["rule_dev"]} if "rule_dev" in record else {})
+    scores |= {f"dev, in {each}": score for each, score in dev.items()} | {"precision of the tests": precision}
     for number, test in enumerate(tests.values(), 1):  # not by name, which comes from a path
         scores |= {f"test set {number}": test["score"], f"test set {number}, majority": test["majority"]}
         scores |= {f"test set {number}, {kind} alone": score for kind, score in test["baselines"].items()}

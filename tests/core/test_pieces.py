@@ -8,7 +8,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre
 from transformers import PreTrainedTokenizerFast
 
 from clinmlm.core.encoders.pretrained import load_tokenizer
-from clinmlm.core.text import pieces
+from clinmlm.core.text import word_table
 from clinmlm.core.text.markers import MARKERS, add_markers
 from clinmlm.core.text.pieces import WordTokenizer
 from tests.helpers import TINY_BERT
@@ -82,7 +82,7 @@ def test_ids_word_starts_and_offsets_are_those_of_whole_texts(name, batch):
 
 @pytest.mark.parametrize("name", [TINY_BERT, ROBERTA])
 def test_ids_of_real_notes_also_when_the_cache_overflows(name, shared_data, monkeypatch):
-    monkeypatch.setattr(pieces, "_MAX_CACHED_PIECES", 5000)
+    monkeypatch.setattr(word_table, "_MAX_BYTES", 500_000)
     notes = [
         path.read_text().strip() for path in sorted(shared_data("mtsamples/mtsamples.tar.xz").rglob("*.txt"))[:120]
     ]

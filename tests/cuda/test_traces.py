@@ -76,7 +76,7 @@ def test_a_model_is_fine_tuned_and_predicts(tmp_path, task, family, card, flags)
         assert product in trace(card, arguments("predict", model=out, input=notes)).operators
     if task == "ner":
         [folder] = out.rglob("model")
-        assert ("addmm", torch.float32) in trace(card, arguments("tag", input=notes, tagger=folder)).operators
+        assert product in trace(card, arguments("tag", input=notes, tagger=folder)).operators
 
 
 def test_the_audit_scores_notes(tmp_path):

@@ -12,7 +12,7 @@ from clinmlm.models.mixing import paths
 from clinmlm.models.mixing.crf import Crf
 from clinmlm.models.mixing.features import Matches
 from clinmlm.models.mixing.mix import Evidence, Mix
-from clinmlm.models.mixing.note_step import Run, agreed
+from clinmlm.models.mixing.note_step import agreed
 from clinmlm.models.tasks.ner import Ner, words_of
 from clinmlm.models.tasks.word_spans import Words
 from tests.finetuning.made_up import make_notes
@@ -80,7 +80,7 @@ def test_the_best_valid_path_is_decoded():
 @pytest.mark.parametrize("text", ["", " \n", "x"])
 def test_a_note_with_hardly_a_word_has_no_entities(text):
     note, mix = LabelledNote("", text, ""), blank_mix()
-    chances = np.tile([0.0, 0, 0, 1], (len(words_of(note).spans), 1))
+    chances = np.tile([0.0, 0, 0, 1], (len(words_of(note)), 1))
     assert mix.but(0.5, note_step=True).entities(mix.evidence(note, chances)) == []
 
 
@@ -130,5 +130,5 @@ def test_the_note_step_is_kept_only_where_dev_gains(is_gold):
 )
 def test_a_note_agrees_with_itself(text, runs, expected):
     words = Words.of(text)
-    items = [run.annotation(words) for run in agreed([Run(*run, 0.9) for run in runs], text, words)]
+    items = agreed([(*run, 0.9) for run in runs], text, words)
     assert " ".join(map("/".join, found(LabelledNote("", text, ""), items))) == expected

@@ -1,7 +1,5 @@
 """Fine-tuned models on packed tokens."""
 
-import json
-import operator
 from unittest import mock
 
 import pytest
@@ -72,19 +70,3 @@ def test_a_family_with_no_unpadded_encoder_is_refused(tmp_path, refused):
     model, data = save_encoder(tmp_path / "model", "deberta-v2"), CORPORA["ner"][0](tmp_path / "data")
     message = refused("finetune", task="ner", data=data, model=model, output=tmp_path / "out", unpadded=True)
     assert "deberta-v2 model has no unpadded encoder; leave out --unpadded" in message
-
-
-def test_predict_runs_unpadded_on_a_cpu_and_answers_as_the_test_did(finetuned, predict, monkeypatch):
-    data, out, _ = finetuned("ner")
-    kept = (out / "seed42/data.predictions.jsonl").read_text().splitlines()
-    expected = {line["id"]: line["predicted"] for line in map(json.loads, kept)}
-    entity = operator.itemgetter("label", "start", "end")
-    calls, layer = [], bert.Bert.layer
-    monkeypatch.setattr(
-        bert.Bert, "layer", lambda *arguments: calls.append(arguments[3].rows.blocks) or layer(*arguments)
-    )
-    found = predict(model=out, input=[data / f"{name}.txt" for name in expected], device="cpu")
-    assert max(calls) > 2  # more than the check's own two rows
-    for line, own in zip(found, expected.values(), strict=True):
-        assert [entity(each) for each in line["predicted"]] == [entity(each) for each in own] != []
-        assert [e["probability"] for e in line["predicted"]] == pytest.approx([e["probability"] for e in own], abs=1e-4)

@@ -112,7 +112,7 @@ def test_predict_repeats_what_finetune_kept_and_score_reads_it(task, finetuned, 
     for line in map(json.loads, (output / test["predictions"]).read_text().splitlines()):
         assert [item["label"] for item in new[line["id"]]] == [item["label"] for item in line["predicted"]]
         sure = [item["probability"] for item in line["predicted"]]
-        assert [item["probability"] for item in new[line["id"]]] == pytest.approx(sure, abs=1e-4)
+        assert [item["probability"] for item in new[line["id"]]] == sure
     assert score(predictions=path, data=data, group_codes="category")["score"] > 0.9
 
 

@@ -33,6 +33,7 @@ def test_a_cards_snippets_give_the_answers_of_predict(task, one_pass, finetuned,
     [line] = predict(model=folder, input=write_lines(tmp_path / "a.jsonl", [{"text": text, "entities": ENTITIES}]))
     ours, *stock = run_snippets(folder, monkeypatch)
     assert ours and ours == line["predicted"] and len(stock) == (not one_pass)
+    ours = Predictor(folder, precision="fp32")(text, ENTITIES)
     for answers in stock:
         if task == "ner":
             assert [each["label"] for each in answers] == ["O", "O", "B-Finding", "I-Finding", "O", "B-Day", "O"]
@@ -61,7 +62,7 @@ def assert_same_as_onnx(model, predict, tmp_path):
         notes.append({"text": text, "entities": [{"start": a, "end": b, "type": kind} for a, b, kind in spans]})
     path = write_lines(tmp_path / "notes.jsonl", notes)
     expected, found = (
-        [i for line in predict(no_fallback=True, model=m, input=path) for i in line["predicted"]]
+        [i for line in predict(no_fallback=True, precision="fp32", model=m, input=path) for i in line["predicted"]]
         for m in (model, tmp_path / "onnx")
     )
     assert [item.pop("probability") for item in found] == pytest.approx(

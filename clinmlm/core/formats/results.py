@@ -27,6 +27,7 @@ DEV_PREDICTIONS = "dev.predictions.jsonl"  # beside each model's folder; dee5c98
 TASK_FILE = "clinmlm_task.json"  # in each model's folder
 LOSES_TO_RULE = "loses_to_rule"  # a key of that file
 CRF_FILE = "crf.safetensors"  # in that of an NER model, unless it is the encoder alone
+HEAD_FILE = "clinmlm_head.safetensors"  # in that of a model that reads in one pass
 SAMPLE_FOLDER = re.compile(r"documents(\d+)")
 
 

@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from tokenizers import Tokenizer
 from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
-_MAX_CACHED_PIECES = 6_000_000
+from clinmlm.core.text.word_table import WordTable
+
 _WORDS_PER_CALL = 200
 # Not `_`, which joins words in the eyes of an added token.
 _IS_MARK = np.isin(np.arange(256), list(b"\n" + string.punctuation.replace("_", "").encode()))
@@ -26,12 +27,6 @@ class Tokenized(NamedTuple):
     word_starts: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
-
-
-def _ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The numbers of each range, end to end."""
-    ends = np.cumsum(lengths)
-    return np.repeat(firsts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
 class WordTokenizer:
@@ -52,13 +47,13 @@ class WordTokenizer:
         added = tokenizer.get_added_tokens_decoder()
         self._special = [number for number, token in added.items() if token.special]
         self.unknown_id = unknown_id
-        self._forget()
         ordinary = [token for token in added.values() if not token.special]
         self._at_punctuation = (
             isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
             and isinstance(tokenizer.normalizer, BertNormalizer)
             and all(token.content.isalnum() for token in ordinary)
         )
+        self._table = WordTable(self._describe)
         words = _cut([_PROBE], self._at_punctuation)[0].to_pylist()
         self.by_word = not any(token.rstrip or " " in token.content.lstrip() for token in ordinary) and np.array_equal(
             self._tokenize([_PROBE]).ids, self._tokenize(words).ids
@@ -70,30 +65,12 @@ class WordTokenizer:
             return self._tokenize(texts)
         words, word_offsets = _cut(texts, self._at_punctuation)
         coded = words.dictionary_encode()
-        entries = self._entries_of(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
-        firsts = self._bounds[entries]
-        lengths = self._bounds[entries + 1] - firsts
-        rows = self._table.take(_ranges(firsts, lengths), axis=0)
+        rows, lengths = self._table.gather(self._table.entries(coded.dictionary.to_pylist())[coded.indices.to_numpy()])
         shift = np.repeat(word_offsets, lengths)
         return Tokenized(rows[:, 0].copy(), rows[:, 1].astype(bool), rows[:, 2] + shift, rows[:, 3] + shift)
 
-    def _forget(self) -> None:
-        self._entries: dict[str, int] = {}
-        self._bounds = np.zeros(1, np.int32)  # entry n has the table's rows from _bounds[n] to _bounds[n + 1]
-        self._table = np.zeros((0, 4), np.int32)  # Pieces' fields, with offsets counted within the word
-
-    def _entries_of(self, words: list[str]) -> np.ndarray:
-        if self._bounds[-1] > _MAX_CACHED_PIECES or len(self._entries) > _MAX_CACHED_PIECES // 4:
-            self._forget()
-        entries = np.fromiter(map(self._entries.get, words, repeat(-1)), np.int32, len(words))
-        if len(missing := np.flatnonzero(entries < 0)):
-            new = [words[index] for index in missing.tolist()]
-            entries[missing] = numbers = range(len(self._entries), len(self._entries) + len(new))
-            self._learn(new)
-            self._entries.update(zip(new, numbers, strict=True))
-        return entries
-
-    def _learn(self, words: list[str]) -> None:
+    def _describe(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """A row has a piece's fields, with offsets counted within the word."""
         # One call for many words costs less than one each, where a space keeps them apart.
         if self._at_punctuation:
             words = [f"{word} " for word in words]
@@ -107,12 +84,8 @@ class WordTokenizer:
         # By their ends, since an added token takes in the space before it.
         bounds = pieces.ends.searchsorted(word_offsets, "right")
         shift = np.repeat(word_offsets[:-1], np.diff(bounds))
-        used = int(self._bounds[-1])
-        if used + len(shift) > len(self._table):
-            self._table = np.resize(self._table, (2 * (used + len(shift)), 4))
         rows = [pieces.ids, pieces.word_starts, np.maximum(pieces.starts - shift, 0), pieces.ends - shift]
-        self._table[used : used + len(shift)] = np.column_stack(rows)
-        self._bounds = np.append(self._bounds, (used + bounds[1:]).astype(np.int32))
+        return np.column_stack(rows).astype(np.int32), np.diff(bounds)
 
     def _tokenize(self, texts: Sequence[str]) -> Tokenized:
         ids, words, offsets, counts = [], [], [], []
@@ -123,7 +96,7 @@ class WordTokenizer:
             offsets += encoding.offsets
             counts.append(len(encoding))
         text_offsets = np.cumsum([0, *map(len, texts)])
-        shift = np.repeat(text_offsets[:-1], counts)
+        shift = np.repeat(text_offsets[:-1], np.array(counts, int))
         spans = np.fromiter(chain.from_iterable(offsets), np.int64, 2 * len(offsets)).reshape(-1, 2)
         word_starts = (np.diff(np.array(words, np.int64), prepend=-1) != 0) | (np.diff(shift, prepend=-1) != 0)
         numbers = np.array(ids, np.int32)

@@ -61,9 +61,6 @@ class Head(ABC):
     ) -> torch.Tensor:
         """The lines of all the instances, in order, from the model's output for the padded `ids`."""
 
-    def probabilities(self, lines: torch.Tensor) -> torch.Tensor:
-        return lines.sigmoid() if self.is_multilabel else lines.softmax(1)
-
     @abstractmethod
     def with_transformers(self, text: str, max_length: int) -> str:
         """How to use the model without clinmlm, for its card. `text` is an example, with any markers."""

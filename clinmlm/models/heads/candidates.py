@@ -14,6 +14,7 @@ from transformers import AutoModel
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.formats.results import HEAD_FILE
 from clinmlm.models.heads.base import Head
 from clinmlm.models.heads.snippets import NO_PIPELINE
 from clinmlm.models.inputs import InputBuilder
@@ -23,7 +24,6 @@ from clinmlm.models.tasks.windows import BOUNDS, FEATURE_VALUES, FEATURES, ROLES
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-HEAD_FILE = "clinmlm_head.safetensors"
 NO_STOCK_HEAD = "UNTRAINED HEAD: see README.md"
 WIDTH = 128
 TOKEN_DROPOUT = 0.15  # with a few dozen notes, a model would otherwise learn their words by heart

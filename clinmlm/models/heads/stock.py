@@ -119,7 +119,7 @@ class TagHead(Head):
     def lines(
         self, logits: torch.Tensor, ids: np.ndarray, instances: Sequence[Instance], builder: InputBuilder
     ) -> torch.Tensor:
-        words = np.array([row * ids.shape[1] + place for row, each in enumerate(instances) for place in each.positions])
+        words = np.concatenate([np.add(each.positions, row * ids.shape[1]) for row, each in enumerate(instances)])
         return logits.flatten(0, 1).index_select(0, torch.from_numpy(words).to(logits.device, non_blocking=True))
 
     def with_transformers(self, text: str, max_length: int) -> str:

@@ -1,15 +1,17 @@
 """A trained conditional random field (CRF): a linear model of each word's features, and of which tag follows which."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from clinmlm.core.text.word_table import WordTable
 from clinmlm.models.mixing.features import REACH, Channel, Features
+from clinmlm.models.mixing.paths import kernel
 
 PLACES = 2 * REACH + 1
-_CACHED_VALUES = 1 << 16
 
 
 class Crf:
@@ -17,19 +19,38 @@ class Crf:
         """`weights` is (features, PLACES, tags), where the word itself has the middle place."""
         self.features, self.weights, self.transitions = features, weights, transitions
         self._rows = {name: row for row, name in enumerate(features)}
-        self._weights_of = lru_cache(_CACHED_VALUES)(self._summed)
-
-    def _summed(self, features: Callable[[Any], Features], value: Any) -> np.ndarray:
-        return self.weights[[self._rows[name] for name, _ in features(value) if name in self._rows]].sum(0)
+        self._tables: dict[Callable[[Any], Features], WordTable[Any]] = {}
 
     def scores(self, channels: Sequence[Channel]) -> np.ndarray:
         """Of each tag at each word."""
-        words = len(channels[0].values)
-        total = np.zeros((words + 2 * REACH, self.weights.shape[2]))
-        for values, features in channels if words else ():
-            numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
-            table = np.array([self._weights_of(features, value) for value in numbers])
-            own = np.fromiter(map(numbers.__getitem__, values), np.int64, words)
-            for place in range(PLACES):
-                total[place : place + words] += table[own, place]
-        return total[REACH : REACH + words]
+        total = np.zeros((len(channels[0].numbers) + 2 * REACH, self.weights.shape[2]))
+        for values, features, numbers in channels:
+            if features not in self._tables:
+                self._tables[features] = WordTable(partial(self._summed, features))
+            entries = self._tables[features].entries(values)[numbers]
+            _add_around(self._tables[features].rows, entries, total)
+        return total[REACH:-REACH]
+
+    def _summed(self, features: Callable[[Any], Features], values: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each value: the weights of all its features."""
+        known = self._rows
+        pairs = [(n, known[name]) for n, value in enumerate(values) for name, _ in features(value) if name in known]
+        sums = np.zeros((len(values), *self.weights.shape[1:]), np.float32)
+        _add_rows(self.weights, np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2), sums)
+        return sums, np.ones(len(values), int)
+
+
+@kernel
+def _add_rows(weights: np.ndarray, pairs: np.ndarray, sums: np.ndarray) -> None:
+    for pair in range(len(pairs)):
+        for place in range(PLACES):
+            for tag in range(sums.shape[2]):
+                sums[pairs[pair, 0], place, tag] += weights[pairs[pair, 1], place, tag]
+
+
+@kernel
+def _add_around(table: np.ndarray, entries: np.ndarray, total: np.ndarray) -> None:
+    for word in range(len(entries)):
+        for place in range(PLACES):
+            for tag in range(total.shape[1]):
+                total[word + place, tag] += table[entries[word], place, tag]

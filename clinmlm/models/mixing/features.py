@@ -4,26 +4,32 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clinmlm.core.text.document import Entity
 from clinmlm.models.annotations import LabelledNote
+from clinmlm.models.mixing.paths import kernel
 from clinmlm.models.tasks.base import sentences_of
 from clinmlm.models.tasks.ner import OUTSIDE, words_of
 from clinmlm.models.tasks.word_spans import Words
 from clinmlm.tagging import Tagger
 from clinmlm.tagging.lexicons import StoredLexicon
+from clinmlm.tagging.tagger import Pieces
 
 REACH = 2  # the farthest neighbour that a word sees
 _LONGEST_SPELT = 40
+_PLACES = "BIES"
 _REPEATS = re.compile(r"(.)\1+")
 
 Features = Sequence[tuple[str, int]]  # each with how many words away it is seen
 
 
 class Channel(NamedTuple):
-    """A value for each word. Values repeat, so their features need working out only once."""
+    """Each word has one of some values. Values repeat, so their features need working out only once."""
 
     values: Sequence[Any]
     features: Callable[[Any], Features]
+    numbers: np.ndarray  # of each word's value
 
 
 class Matches:
@@ -34,21 +40,32 @@ class Matches:
         self.taggers = [Tagger([lexicon.path]), Tagger()] if lexicon else [Tagger()]
 
     def channels(self, note: LabelledNote) -> list[Channel]:
-        words, text = words_of(note), note.text
-        tags = [_tags(tagger.entities(text, sentences_of(note)), words) for tagger in self.taggers]
-        return [
-            Channel([text[start:end] for start, end in words.spans], _of_word),
-            Channel(list(zip(tags[0], tags[-1], strict=True)), _of_tags),
-        ]
+        words, pieces = words_of(note), Pieces(note.text, sentences_of(note))
+        tags = [_tags(tagger.entities_in(pieces), words) for tagger in self.taggers]
+        (full, full_numbers), (built_in, built_in_numbers) = tags[0], tags[-1]
+        pairs, numbers = np.unique(full_numbers * len(built_in) + built_in_numbers, return_inverse=True)
+        both = [(full[pair // len(built_in)], built_in[pair % len(built_in)]) for pair in pairs.tolist()]
+        return [Channel(words.texts, _of_word, np.arange(len(words))), Channel(both, _of_tags, numbers)]
 
 
-def _tags(entities: list[Entity], words: Words) -> list[str]:
-    """As BIOES."""
-    tags = [OUTSIDE] * len(words.spans)
-    for entity in entities:
-        own = words.touching(entity[:2])
-        places = "B" + "I" * (len(own) - 2) + "E" if len(own) > 1 else "S" * len(own)
-        tags[own.start : own.stop] = [f"{place}-{entity.type}" for place in places]
+def _tags(entities: list[Entity], words: Words) -> tuple[list[str], np.ndarray]:
+    """Some BIOES tags, and the number of each word's."""
+    starts, ends, types, *_ = zip(*entities, strict=True) if entities else ((), (), ())
+    firsts = {name: 1 + len(_PLACES) * number for number, name in enumerate(dict.fromkeys(types))}
+    runs = np.array(
+        [words.ends.searchsorted(starts, "right"), words.starts.searchsorted(ends), [*map(firsts.get, types)]], np.int64
+    )
+    return [OUTSIDE, *(f"{place}-{name}" for name in firsts for place in _PLACES)], _placed(runs, len(words))
+
+
+@kernel
+def _placed(runs: np.ndarray, words: int) -> np.ndarray:
+    """A column of `runs` has an entity's first word, its stop word and the number of its type's B tag."""
+    tags = np.zeros(words, np.int64)
+    for run in range(runs.shape[1]):
+        first, stop = runs[0, run], runs[1, run]
+        for word in range(first, stop):
+            tags[word] = runs[2, run] + (word > first) + (word == stop - 1) + 2 * (first == stop - 1)
     return tags
 
 

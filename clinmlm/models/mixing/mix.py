@@ -16,8 +16,8 @@ from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.mixing import paths
 from clinmlm.models.mixing.crf import Crf
 from clinmlm.models.mixing.features import Matches
-from clinmlm.models.mixing.note_step import Run, agreed
-from clinmlm.models.tasks.ner import words_of
+from clinmlm.models.mixing.note_step import agreed
+from clinmlm.models.tasks.ner import annotations_of, least_of_runs, tagged_runs, words_of
 from clinmlm.tagging.lexicons import LEXICON_FILE, carried_lexicon
 
 EVEN = 0.5
@@ -43,7 +43,7 @@ class Mix:
 
     def evidence(self, note: LabelledNote, chances: np.ndarray | None = None) -> Evidence:
         """`chances` are the encoder's probabilities, by word. Without them, only the CRF has a say."""
-        shape = len(words_of(note).spans), len(self.labels)
+        shape = len(words_of(note)), len(self.labels)
         encoder = np.zeros(shape) if chances is None else np.log(chances + _LEAST_CHANCE)
         crf = self.crf.scores(self.matches.channels(note)) if self.encoder_weight < 1 else np.zeros(shape)
         return Evidence(note, encoder, crf)
@@ -56,20 +56,17 @@ class Mix:
         """On the best valid path. An entity's probability is that of its least certain word."""
         scores, words = self._scores(evidence), words_of(evidence.note)
         path = paths.best_path(scores, self._transitions)
-        certainty = paths.marginals(scores, self._transitions)[np.arange(len(path)), path].tolist()
-        breaks = np.append(np.flatnonzero(~self._starts_with("I-")[path]), len(path))
-        opening = np.flatnonzero(self._starts_with("B-")[path[breaks[:-1]]])
-        runs = [
-            Run(first, stop, self.labels[path[first]][2:], min(certainty[first:stop]))
-            for first, stop in zip(breaks[opening].tolist(), breaks[opening + 1].tolist(), strict=True)
-        ]
-        return [run.annotation(words) for run in (agreed(runs, evidence.note.text, words) if self.note_step else runs)]
+        certainty = paths.marginals(scores, self._transitions)[np.arange(len(path)), path]
+        firsts, stops, names = tagged_runs(path, self.labels, strict=True)
+        probabilities = least_of_runs(certainty, firsts, stops)
+        if not self.note_step:
+            return annotations_of(words, firsts, stops, names, probabilities)
+        return agreed(
+            zip(firsts.tolist(), stops.tolist(), names, probabilities, strict=True), evidence.note.text, words
+        )
 
     def but(self, encoder_weight: float, note_step: bool = False) -> Self:
         return replace(self, encoder_weight=encoder_weight, note_step=note_step)
-
-    def _starts_with(self, prefix: str) -> np.ndarray:
-        return np.array([label.startswith(prefix) for label in self.labels])
 
     @property
     def _crf_share(self) -> float:
@@ -83,7 +80,7 @@ class Mix:
     def _transitions(self) -> np.ndarray:
         """An I tag follows only a tag of its own type."""
         types = np.array([label[2:] for label in self.labels])
-        is_barred = self._starts_with("I-") & (np.append(types, "")[:, None] != types)
+        is_barred = np.char.startswith(self.labels, "I-") & (np.append(types, "")[:, None] != types)
         return np.where(is_barred, -np.inf, np.pad(self._crf_share * self.crf.transitions, ((0, 1), (0, 0))))
 
     def save(self, folder: Path) -> None:

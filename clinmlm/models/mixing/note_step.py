@@ -1,81 +1,82 @@
 """The note step, which makes a note agree with itself."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from itertools import compress, count
+
+import numpy as np
 
 from clinmlm.models.annotations import Annotation
+from clinmlm.models.tasks.ner import annotations_of
 from clinmlm.models.tasks.word_spans import Words
 from clinmlm.tagging.short_forms import short_forms
 
 _MOST_WORDS = 12  # of a string that is looked for, which keeps the search linear
 
 String = tuple[str, ...]
+Place = tuple[int, int]  # a first word and a stop word
+Verdict = tuple[str, float]  # a type and its probability
 
 
-class Run(NamedTuple):
-    """An entity, by the numbers of its words."""
-
-    first: int
-    stop: int
-    type: str
-    probability: float
-
-    def annotation(self, words: Words) -> Annotation:
-        span = words.spans[self.first][0], words.spans[self.stop - 1][1]
-        return Annotation(self.type, ((span,),), self.probability)
-
-
-def agreed(runs: list[Run], text: str, words: Words) -> list[Run]:
+def agreed(runs: Iterable[tuple[int, int, str, float]], text: str, words: Words) -> list[Annotation]:
     """A short form takes its long form's type, and a string that was found at half of its places is found at all.
 
-    An entity that is added has the probability of the one that it follows.
+    A run is a place and a verdict. An entity that is added has the probability of the one that it follows.
     """
-    keys = [word if word.isupper() else word.lower() for word in (text[start:end] for start, end in words.spans)]
-    found = {run[:2]: run for run in runs}
+    keys = tuple([word if word.isupper() else word.lower() for word in words.texts])
+    found: dict[Place, Verdict] = {}
     taken = bytearray(len(keys))
-    for first, stop in found:
-        taken[first:stop] = b"\1" * (stop - first)
 
-    def is_free(first: int, stop: int) -> bool:
-        return not any(taken[first:stop])
+    def add(place: Place, verdict: Verdict) -> None:
+        found[place] = verdict
+        taken[place[0] : place[1]] = b"\1" * (place[1] - place[0])
 
-    def add(place: tuple[int, int], like: Run) -> None:
-        found[place] = Run(*place, like.type, like.probability)
-        taken[slice(*place)] = b"\1" * (place[1] - place[0])
+    def is_free(place: Place) -> bool:
+        return 1 not in taken[place[0] : place[1]]
 
-    ending_at, defined = {words.spans[run.stop - 1][1]: run for run in runs}, {}
-    for (_, long_end), short in short_forms(text):
-        if long_end in ending_at and (own := words.touching(short)):
-            defined[tuple(keys[own.start : own.stop])] = ending_at[long_end]
+    for run in runs:
+        add(run[:2], run[2:])
+    if not found:
+        return []
+    defined = _defined(found, keys, text, words)
     for string, places in _places(keys, defined).items():
         for place in places:
-            if is_free(*place) or (place in found and found[place].type != defined[string].type):
+            if is_free(place) or (place in found and found[place][0] != defined[string][0]):
                 add(place, defined[string])
 
     by_string = defaultdict(list)
-    for run in found.values():
-        by_string[tuple(keys[run.first : run.stop])].append(run)
-    for string, places in _places(keys, by_string).items():
-        own_runs = by_string[string]
-        if 0 < sum(is_free(*place) for place in places) <= len(own_runs):
-            [(commonest, _)] = Counter(run.type for run in own_runs).most_common(1)
-            like = min((run for run in own_runs if run.type == commonest), key=lambda run: run.probability)
-            for place in places:
-                if is_free(*place):
-                    add(place, like)
-    return sorted(found.values())
+    for (first, stop), verdict in found.items():
+        by_string[keys[first:stop]].append(verdict)
+    for string, places in _places(keys, by_string, taken).items():
+        if 0 < sum(map(is_free, places)) <= len(verdicts := by_string[string]):
+            [(commonest, _)] = Counter(name for name, _ in verdicts).most_common(1)
+            like = min(verdict for verdict in verdicts if verdict[0] == commonest)
+            for place in filter(is_free, places):
+                add(place, like)
+    places = sorted(found)
+    return annotations_of(words, *np.array(places).T, *zip(*map(found.__getitem__, places), strict=True))
 
 
-def _places(keys: list[str], strings: Collection[String]) -> dict[String, list[tuple[int, int]]]:
-    """Where each string stands. Longer strings come first."""
-    places: dict[String, list[tuple[int, int]]] = {each: [] for each in sorted(strings, key=len, reverse=True)}
-    lengths = defaultdict(set)
+def _defined(found: dict[Place, Verdict], keys: String, text: str, words: Words) -> dict[String, Verdict]:
+    """The short forms whose long forms end where an entity does."""
+    pairs = short_forms(text)
+    ending_at = {words.ends[stop - 1]: verdict for (_, stop), verdict in found.items()} if pairs else {}
+    return {
+        string: ending_at[long_end]
+        for (_, long_end), (start, end) in pairs
+        if long_end in ending_at
+        and (string := keys[words.ends.searchsorted(start, "right") : words.starts.searchsorted(end)])
+    }
+
+
+def _places(keys: String, strings: Collection[String], taken: bytearray | None = None) -> dict[String, list[Place]]:
+    """Where strings stand, but not from a word that is `taken`. Longer strings come first."""
+    lengths, places = defaultdict(set), defaultdict(list)
     for string in strings:
         if len(string) <= _MOST_WORDS:
             lengths[string[0]].add(len(string))
-    for first in [first for first, key in enumerate(keys) if key in lengths]:
-        for stop in (first + length for length in lengths[keys[first]]):
-            if stop <= len(keys) and (string := tuple(keys[first:stop])) in places:
-                places[string].append((first, stop))
-    return places
+    for first in compress(count(), map(lengths.__contains__, keys)) if lengths else ():
+        for length in () if taken and taken[first] else lengths[keys[first]]:
+            if first + length <= len(keys) and (string := keys[first : first + length]) in strings:
+                places[string].append((first, first + length))
+    return {string: places[string] for string in sorted(filter(places.__contains__, strings), key=len, reverse=True)}

@@ -24,7 +24,7 @@ class Instance:
     targets: Sequence[str | None]  # one a line, None where unknown; for a multilabel head, all the labels
     arguments: tuple[Fragments, ...] = ()
     truncated: bool = False
-    positions: Sequence[int] = ()  # where each word's first token is in the row
+    positions: Sequence[int] | np.ndarray = ()  # where each word's first token is in the row
     first_word: int = 0
     entity: Span = (0, 0)  # its first and stop token in the row, where no marker shows it
 
@@ -65,6 +65,11 @@ class Task(ABC):
     def column(self) -> str:
         """The name of what it gives, in findings and among an entity's attributes."""
         return self.attribute or self.name
+
+    @property
+    def reads_tokens(self) -> bool:
+        """Whether a stock head would read at some of the tokens, and not at the first for the whole text."""
+        return self.head == "tokens" or self.pooling == "entity" or (bool(self.markers) and self.pooling == "markers")
 
     @abstractmethod
     def gold(self, note: LabelledNote) -> list[Annotation]: ...

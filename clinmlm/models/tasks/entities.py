@@ -9,11 +9,11 @@ import numpy as np
 from clinmlm.core.text.document import DOCTIMEREL, NEGATED, NEGATION, Entity, extent
 from clinmlm.core.text.markers import EVENT_MARKERS
 from clinmlm.models.annotations import Annotation, LabelledNote, ScoredNote
-from clinmlm.models.inputs import InputBuilder, Marked, WordTokens, spaced
+from clinmlm.models.inputs import InputBuilder, Marked, WordTokens
 from clinmlm.models.scoring.metrics import Scores
 from clinmlm.models.tasks.base import Instance, Task, sentences_of
 from clinmlm.models.tasks.windows import FEATURES, Candidates, token_bounds, windows
-from clinmlm.models.tasks.word_spans import Words
+from clinmlm.models.tasks.word_spans import Words, touching
 
 Reach = Callable[[Entity, range], tuple[int, int]]  # from a mention and its words to the first and stop word read
 
@@ -32,7 +32,7 @@ class MarkedEntity(Task):
 
     def instances(self, note: LabelledNote, builder: InputBuilder) -> list[Instance]:
         words = Words.of(note.text, (offset for mention in note.mentions for offset in extent(mention.fragments)))
-        tokens = WordTokens(builder.words([spaced(note.text, span) for span in words.spans]))
+        tokens = WordTokens(*builder.words(words.spaced()))
         if self.one_pass:
             return list(self._windows(note, words, tokens, builder))
         reach = self.reach(note, words)
@@ -84,7 +84,7 @@ class DocTimeRel(MarkedEntity):
         return lambda _, own: (own.start - 10, own.stop + 10)
 
     def section(self, note: LabelledNote, words: Words) -> Reach:
-        return lambda *_: (0, len(words.spans))
+        return lambda *_: (0, len(words))
 
 
 class Negation(MarkedEntity):
@@ -117,16 +117,16 @@ class Attribute(MarkedEntity):
         return _sentence_reach(note, words, least_before=30)
 
     def section(self, note: LabelledNote, words: Words) -> Reach:
-        return lambda *_: (0, len(words.spans))
+        return lambda *_: (0, len(words))
 
 
 def _sentence_reach(note: LabelledNote, words: Words, least_before: int = 0) -> Reach:
-    sentences = Words(sentences_of(note))
+    sentences = sentences_of(note)
 
     def sentence_words(mention: Entity, own: range) -> tuple[int, int]:
         read = own
-        if around := sentences.touching(extent(mention.fragments)):
-            read = words.touching((sentences.spans[around[0]][0], sentences.spans[around[-1]][1]))
+        if around := touching(sentences, extent(mention.fragments)):
+            read = words.touching((sentences[around[0]][0], sentences[around[-1]][1]))
         return min(read.start, own.start - least_before) if least_before else read.start, read.stop
 
     return sentence_words

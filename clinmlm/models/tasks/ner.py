@@ -1,16 +1,17 @@
 """Named entities, as a BIO tag on the first token of each word. Long notes are read in overlapping windows."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from clinmlm.core.text.document import Fragments, Span
 from clinmlm.core.text.offsets import trimmed
+from clinmlm.core.text.word_table import ranges
 from clinmlm.models.annotations import Annotation, LabelledNote, ScoredNote
-from clinmlm.models.inputs import InputBuilder, WordTokens, spaced
+from clinmlm.models.inputs import InputBuilder
 from clinmlm.models.scoring.metrics import Scores, exact_scores, span_scores
 from clinmlm.models.tasks.base import Instance, Task
 from clinmlm.models.tasks.word_spans import Words
@@ -36,31 +37,35 @@ class Ner(Task):
         return list(dict.fromkeys(item for item in items if item.arguments[0]))
 
     def instances(self, note: LabelledNote, builder: InputBuilder) -> list[Instance]:
-        words = words_of(note)
-        overlap = builder.room // 4
-        whole = builder.words([spaced(note.text, span) for span in words.spans])
+        words, room = words_of(note), builder.room
+        ids, whole = builder.words(words.spaced())
         # Every word needs a first token to carry its tag, and must leave room for others.
-        tokens = WordTokens([ids[: builder.room // 2] or [builder.tokenizer.unk_token_id] for ids in whole])
-        starts, tags = tokens.starts, self.tags(note, words)
+        counts, is_cut = np.maximum(np.minimum(whole, room // 2), 1), whole > room // 2
+        if (counts != whole).any():
+            places = ranges(np.where(whole, whole.cumsum() - whole, len(ids)), counts)
+            ids = np.append(ids, np.int32(builder.unknown_id))[places]
+        starts, tags = np.concatenate([[0], counts.cumsum()]), self.tags(note, words)
+        prefix, suffix = (np.array(each, np.int32) for each in (builder.prefix, builder.suffix))
         instances: list[Instance] = []
         first = stop = 0
-        while stop < len(whole):
-            stop = bisect_right(starts, starts[first] + builder.room) - 1
+        while stop < len(words):
+            low = starts[first]
+            stop = int(starts.searchsorted(low + room, "right")) - 1
             instances.append(
                 Instance(
-                    [builder.row(tokens.between(first, stop))],
+                    [np.concatenate([prefix, ids[low : starts[stop]], suffix])],
                     tags[first:stop],
-                    truncated=any(len(ids) > builder.room // 2 for ids in whole[first:stop]),
-                    positions=[len(builder.prefix) + start - starts[first] for start in starts[first:stop]],
+                    truncated=bool(is_cut[first:stop].any()),
+                    positions=starts[first:stop] + (len(prefix) - low),
                     first_word=first,
                 )
             )
-            first = max(first + 1, bisect_left(starts, starts[stop] - overlap))
+            first = max(first + 1, int(starts.searchsorted(starts[stop] - room // 4)))
         return instances
 
     def tags(self, note: LabelledNote, words: Words) -> list[str | None]:
         """Of overlapping entities the longest is tagged. Words of one that tags cannot express teach nothing."""
-        tags: list[str | None] = [OUTSIDE] * len(words.spans)
+        tags: list[str | None] = [OUTSIDE] * len(words)
         inexpressible: list[int] = []
         for item in sorted(
             self.gold(note), key=lambda item: (item.arguments[0][0][0] - item.arguments[0][-1][1], item)
@@ -80,15 +85,11 @@ class Ner(Task):
         self, note: LabelledNote, instances: list[Instance], lines: list[np.ndarray], labels: list[str]
     ) -> list[Annotation]:
         """An entity's probability is that of its least certain word."""
-        spans = words_of(note).spans
-        chances = by_word(len(spans), instances, lines, labels)
+        words = words_of(note)
+        chances = by_word(len(words), instances, lines, labels)
         best, certainty = chances.argmax(1), chances.max(1)
-        parsed = list(map(parse_tag, labels))
-        tags = [parsed[column] if sure else None for column, sure in zip(best, certainty, strict=True)]
-        return [
-            Annotation(name, (((spans[first][0], spans[stop - 1][1]),),), float(certainty[first:stop].min()))
-            for first, stop, name in tagged_runs(tags, strict=True)
-        ]
+        firsts, stops, names = tagged_runs(np.where(certainty > 0, best, -1), labels, strict=True)
+        return annotations_of(words, firsts, stops, names, least_of_runs(certainty, firsts, stops))
 
     def word_chances(self, note: LabelledNote, by_tag: np.ndarray, labels: list[str]) -> Iterator[tuple[float, bool]]:
         """For each word of letters or digits: its probability of lying in an entity, and whether it does."""
@@ -121,22 +122,46 @@ def parse_tag(label: str) -> Tag | None:
     return None if label in (OUTSIDE, *_OTHERS_OUTSIDE) else Tag(*_TAG.findall(label)[0])
 
 
-def tagged_runs(tags: Sequence[Tag | None], strict: bool) -> list[tuple[int, int, str]]:
-    """Each entity's first word, stop word and name.
+def tagged_runs(
+    columns: np.ndarray, labels: list[str], strict: bool, breaks: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each entity's first word, stop word and name, from the column of each word's label; -1 is outside too.
 
     In strict decoding an entity starts only at an opening tag. Models that were trained on IO or IOB1 give none.
+    None goes on into a word of `breaks`.
     """
-    runs: list[tuple[int, int, str]] = []
-    open_name = None  # of the entity that the next word may go on with
-    for word, tag in enumerate(tags):
-        if tag and tag.name == open_name and tag.position not in _OPENING:
-            runs[-1] = runs[-1][0], word + 1, tag.name
-        elif tag and (tag.position in _OPENING or not strict):
-            runs.append((word, word + 1, tag.name))
-        else:
-            tag = None
-        open_name = tag.name if tag and tag.position not in _CLOSING else None
-    return runs
+    names, *tables = _tag_tables(tuple(labels))
+    kinds, opens, closes = (table[columns] for table in tables)
+    goes_on = np.zeros(len(columns) + 1, bool)
+    goes_on[1:-1] = (kinds[1:] == kinds[:-1]) & ~(opens[1:] | closes[:-1])
+    if breaks is not None:
+        goes_on[breaks] = False
+    bounds = np.flatnonzero(~goes_on)
+    is_entity = opens[bounds[:-1]] if strict else kinds[bounds[:-1]] >= 0
+    firsts, stops = bounds[:-1][is_entity], bounds[1:][is_entity]
+    return firsts, stops, [names[kind] for kind in kinds[firsts].tolist()]
+
+
+@cache
+def _tag_tables(labels: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+    """The names. Then for each label, and last for none: its name's number or -1, and whether it opens and closes."""
+    tags = [*map(parse_tag, labels), None]
+    names = sorted({tag.name for tag in tags if tag})
+    opens, closes = (np.array([bool(tag and tag.position in each) for tag in tags]) for each in (_OPENING, _CLOSING))
+    return names, np.array([names.index(tag.name) if tag else -1 for tag in tags]), opens, closes
+
+
+def least_of_runs(values: np.ndarray, firsts: np.ndarray, stops: np.ndarray) -> list[float]:
+    return np.minimum.reduceat(np.append(values, 0), np.column_stack([firsts, stops]).ravel())[::2].tolist()
+
+
+def annotations_of(
+    words: Words, firsts: np.ndarray, stops: np.ndarray, names: Iterable[str], probabilities: Iterable[float]
+) -> list[Annotation]:
+    return [
+        tuple.__new__(Annotation, (name, ((span,),), probability, None, None))  # `Annotation(…)` is a call into Python
+        for span, name, probability in zip(words.covering(firsts, stops), names, probabilities, strict=True)
+    ]
 
 
 def by_word(words: int, instances: list[Instance], lines: list[np.ndarray], labels: list[str]) -> np.ndarray:
@@ -150,9 +175,9 @@ def by_word(words: int, instances: list[Instance], lines: list[np.ndarray], labe
 
 
 def words_of(note: LabelledNote) -> Words:
-    if note.words is None:
-        note.words = Words.of(note.text).spans
-    return Words(note.words)
+    if note.cut_words is None:
+        note.cut_words = Words.of(note.text) if note.words is None else Words.at(note.text, note.words)
+    return note.cut_words
 
 
 def _tidy(fragments: Fragments, text: str) -> Fragments:

@@ -9,7 +9,7 @@ import numpy as np
 from clinmlm.core.text.document import TIME_CLASSES, Entity, Fragments, extent
 from clinmlm.core.text.markers import EVENT_MARKERS, MARKERS, TIME_MARKERS
 from clinmlm.models.annotations import EVENT, Annotation, LabelledNote, ScoredNote
-from clinmlm.models.inputs import InputBuilder, Marked, WordTokens, spaced
+from clinmlm.models.inputs import InputBuilder, Marked, WordTokens
 from clinmlm.models.scoring.metrics import Scores, closure_f1, closure_scores
 from clinmlm.models.tasks.base import Instance, Task, sentences_of
 from clinmlm.models.tasks.windows import Candidates, token_bounds, windows
@@ -39,8 +39,8 @@ class Tlink(Task):
     def instances(self, note: LabelledNote, builder: InputBuilder) -> list[Instance]:
         cuts = (offset for mention in note.mentions for offset in extent(mention.fragments))
         words = Words.of(note.text, cuts, line_breaks=True)
-        spelled = [" newline" if note.text[span[1] - 1] == "\n" else spaced(note.text, span) for span in words.spans]
-        tokens = WordTokens(builder.words([word.lower() for word in spelled]))
+        spelled = [" newline" if word[-1] == "\n" else word.lower() for word in words.spaced()]
+        tokens = WordTokens(*builder.words(spelled))
         labels: dict[tuple[Fragments, ...], str] = {}  # of several links between one pair, the first is learned
         for link in note.links or []:
             labels.setdefault(link.arguments, link.label)
@@ -50,7 +50,7 @@ class Tlink(Task):
         for mention in {mention.fragments: mention for mention in note.mentions}.values():
             own = words.touching(extent(mention.fragments))
             is_event = mention.type == EVENT
-            ids = tokens.between(own.start, own.stop) if is_event else builder.words([f" {mention.type}"])[0]
+            ids = tokens.between(own.start, own.stop) if is_event else builder.words([f" {mention.type}"])[0].tolist()
             arguments.append(_Argument(mention, own, ids))
         arguments.sort(key=lambda argument: argument.mention.fragments)
 

@@ -106,7 +106,7 @@ def place_on_machine(work: Workspace) -> Iterator[int]:
 
 def count_gpus(settings: PredictSettings, chain: ChainDescription) -> int:
     """Those that the job may share out. Only a machine that has one imports torch to ask."""
-    if settings.device not in (None, "cuda") or all(model.falls_back for model in chain.models):
+    if settings.device not in (None, "cuda") or all(model.falls_back or model.needs_cpu for model in chain.models):
         return 0
     if not any(Path("/dev").glob("nvidia[0-9]*")):
         return 0

@@ -83,11 +83,6 @@ class Lexicon:
         for start in range(0, len(self), 10_000):
             yield from self.columns["text"][start : start + 10_000].to_pylist()
 
-    def lengths(self, terms: np.ndarray) -> np.ndarray:
-        """Of their texts, in bytes."""
-        offsets = np.frombuffer(self.columns["text"].buffers()[1], np.int64)
-        return offsets[terms + 1] - offsets[terms]
-
     def code(self, concept: int) -> str:
         return self.columns["codes"][concept].as_py()
 

@@ -22,7 +22,7 @@ from clinmlm.core.errors import ClinmlmError
 from clinmlm.tagging.lexicons.files import read_lexicons
 from clinmlm.tagging.lexicons.keys import key_index
 from clinmlm.tagging.lexicons.lexicon import Lexicon
-from clinmlm.tagging.lexicons.names import name_index
+from clinmlm.tagging.lexicons.names import name_index, word_index
 
 LEXICON_FILE = "lexicon.arrow"
 # The indices depend on how words are folded. A change there needs a new version, which drops those of older files.
@@ -78,6 +78,7 @@ def write_lexicons(lexicons: Sequence[Lexicon], path: str) -> StoredLexicon:
     for lexicon in lexicons:
         key_index(lexicon)
         name_index(lexicon)
+        word_index(lexicon)
         if not any(lexicon.columns == other.columns for other in distinct):
             distinct.append(lexicon)
     rows = [

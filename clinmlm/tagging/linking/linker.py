@@ -1,8 +1,8 @@
 """Links a span by its code, its normalised name, or else the nearest name."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from clinmlm.core.text.document import TIME_CLASSES, Entity
 from clinmlm.tagging.folding import is_acronym
@@ -11,9 +11,20 @@ from clinmlm.tagging.lexicons import open_lexicons
 from clinmlm.tagging.lexicons.lexicon import Concept, Lexicon
 from clinmlm.tagging.lexicons.names import BARE_CODE, CODE, NAME, name_index, name_words
 from clinmlm.tagging.linking.long_forms import defined_forms, guessed_forms, spelt_out
-from clinmlm.tagging.linking.nearest import Candidate, NearestNames
-from clinmlm.tagging.linking.variants import BROADER, REWORDED, broader, in_plain_words, joined, narrows_otherwise
+from clinmlm.tagging.linking.variants import (
+    BROADER,
+    REWORDED,
+    SHORT_LIST,
+    Candidate,
+    broader,
+    in_plain_words,
+    joined,
+    narrows_otherwise,
+)
 from clinmlm.tagging.short_forms import full_name
+
+if TYPE_CHECKING:
+    from clinmlm.tagging.linking.nearest import NearestNames
 
 THRESHOLD = 0.6  # on train and dev, links that score less were more often wrong than right
 _LONGEST_NAME = 200  # characters
@@ -34,16 +45,21 @@ class Linker:
         self._threshold = threshold
         self._vocabularies = [lexicon for lexicon in open_lexicons(lexicons) if len(lexicon.columns["codes"])]
         self._indices = {lexicon: name_index(lexicon) for lexicon in (*open_lexicons(learned), *self._vocabularies)}
-        self._nearest = NearestNames(self._indices)
+        self._are_few = sum(map(len, self._indices)) <= SHORT_LIST
         self._by_name = lru_cache(1 << 17)(self._link_name)
         self._by_code = lru_cache(1 << 17)(self._link_code)
+
+    @cached_property
+    def _nearest(self) -> "NearestNames":
+        from clinmlm.tagging.linking.nearest import NearestNames  # numba takes a while to import
+
+        return NearestNames(list(self._indices))
 
     def link(self, text: str, entities: Sequence[Entity], nearest: bool = True) -> list[Link | None]:
         """A link, or None, for each entity. Without `nearest`, only the note's short forms get the nearest name."""
         if not self._indices:
             return [self._by_code(entity.code) if entity.code else None for entity in entities]
-        defined = defined_forms(text)
-        guessed = guessed_forms(text, entities) if nearest else {}
+        defined, guessed = defined_forms(text), cache(partial(guessed_forms, text, entities))
         links = []
         for entity in entities:
             name = text[entity.start : entity.end]
@@ -58,7 +74,7 @@ class Linker:
                 if is_sure or not link or len(name) <= _LONGEST_AMBIGUOUS:  # the note knows what its `MS` means
                     link = by_long_form
             elif nearest and not entity.code:
-                if long := guessed.get(name.replace("-", "")):
+                if name == name.upper() and (long := guessed().get(name.replace("-", ""))):
                     link = self._by_name(long, entity.type, True) or link
                 if not link or link.score == BROADER:
                     link = self._by_name(spelt_out(name, defined), entity.type, True) or link
@@ -87,25 +103,25 @@ class Linker:
             found = [each for each in like if may_be_same(kind, each.lexicon.type_of(each.term))]
 
         def rank(candidate: Candidate) -> tuple[float, ...]:
-            score, lexicon, term = candidate
+            _, lexicon, term = candidate
             place = list(self._indices).index(lexicon), lexicon.source[term]
             is_respelt = lexicon.text(term).lower() != name.lower()
-            return -score, not may_be_same(kind, lexicon.type_of(term)), *place, is_respelt, lexicon.order[term]
+            return not may_be_same(kind, lexicon.type_of(term)), *place, is_respelt, lexicon.order[term]
 
-        best = min(found, key=rank, default=None)
-        if best is None or best.score < self._threshold:
+        if not found or (highest := max(each.score for each in found)) < self._threshold:
             return None
+        best = min((each for each in found if each.score == highest), key=rank)
         concept = best.lexicon.described(best.lexicon.concept[best.term])
         return Link(concept if best.lexicon in self._vocabularies else self._known_as(concept.code, kind), best.score)
 
     def _like(self, name: str, nearest: bool) -> Iterator[Candidate]:
         """A large vocabulary has the narrower concept too, so only a short list gives the broader one."""
-        if self._nearest.are_few:
+        if self._are_few:
             for each in next((found for other in broader(name) if (found := self._named(other, BROADER))), ()):
                 if not narrows_otherwise(name, each.lexicon.name(each.lexicon.concept[each.term])):
                     yield each
         for wording, share in [(name, 1.0), *in_plain_words(name)] if nearest else ():
-            for candidate in self._named(wording, 1.0) or self._nearest.scored(wording):
+            for candidate in self._named(wording, 1.0) or self._nearest.scored(wording, self._threshold):
                 yield candidate._replace(score=candidate.score * share)
 
     def _named(self, name: str, score: float) -> list[Candidate]:

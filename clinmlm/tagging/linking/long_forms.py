@@ -24,4 +24,4 @@ def guessed_forms(text: str, entities: Sequence[Entity]) -> dict[str, str]:
 
 
 def spelt_out(name: str, defined: dict[str, str]) -> str:
-    return _WORD.sub(lambda word: defined.get(word[0], word[0]), name)
+    return _WORD.sub(lambda word: defined.get(word[0], word[0]), name) if defined else name

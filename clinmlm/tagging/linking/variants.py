@@ -6,14 +6,17 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import combinations
 from os.path import commonprefix
+from typing import NamedTuple
 
 from clinmlm.tagging.folding import fold_word, read_wordlist_lines
+from clinmlm.tagging.lexicons.lexicon import Lexicon
 from clinmlm.tagging.lexicons.names import name_words
 
+SHORT_LIST = 10_000  # terms. Fewer say little of what is rare, and seldom hold the span's own concept
 REWORDED = 0.95  # the share of its score that a name keeps in other words
 BROADER = 0.8  # the score of a name that lacks some of the span's qualifiers
 _SYNONYM, _SAME_STEM = 0.85, 0.9  # what such a word counts for
-_LEAST_RATIO = 0.8  # of letters in common, for two spellings of one word
+LEAST_RATIO = 0.8  # of letters in common, for two spellings of one word
 _STRICT_RATIO = 0.92  # which keeps `prednisolone` from `prednisone` where no lexicon has both
 SYNONYMS: defaultdict[str, set[str]] = defaultdict(set)
 for _line in read_wordlist_lines("synonyms"):
@@ -22,6 +25,7 @@ for _line in read_wordlist_lines("synonyms"):
 _ENDINGS = re.compile(
     r"(a[lnr]?|ant|ated?|ation|[ao]ry|es?|ed|enc[ey]|ent|ia[ln]?|t?ic|ical|ing|ion|s?is|ism|ity|ive|o?us|um|y)?"
 )
+LONGEST_ENDING = len("ation")
 _ROOTS = {
     "nephro": "kidney",
     "hepato": "liver",
@@ -50,6 +54,12 @@ _QUALIFIER = re.compile(
 _MOST_QUALIFIERS = 4
 _GAP = re.compile(r"(?<=[^\W\d_])[\s-](?=[^\W\d_])")
 _OPPOSITE = re.compile(r"hyper|hypo|micro|macro|inter|intra|ante|anti|endo|ecto|exo|osis|itis|ostomy|otomy|ectomy")
+
+
+class Candidate(NamedTuple):
+    score: float
+    lexicon: Lexicon
+    term: int
 
 
 def joined(name: str) -> list[str]:
@@ -98,4 +108,4 @@ def likeness(a: str, b: str, is_strict: bool = False) -> float:
     if any(_ENDINGS.fullmatch(a, cut) and _ENDINGS.fullmatch(b, cut) for cut in range(max(stem - 3, 4), stem + 1)):
         return _SAME_STEM
     ratio = SequenceMatcher(None, a, b, autojunk=False).ratio()
-    return ratio**2 if ratio >= (_STRICT_RATIO if is_strict else _LEAST_RATIO) else 0.0
+    return ratio**2 if ratio >= (_STRICT_RATIO if is_strict else LEAST_RATIO) else 0.0

@@ -88,7 +88,7 @@ def count_pieces(notes: Iterable[Texts], tokenizers: Mapping[str, "PreTrainedTok
             tally.sentence_words.update(sentence_words)
             tally.entity_words.update(entity_words)
             tally.sentence_tokens.update(map(len, builders[name].tokenize(note.sentences)))
-            tally.entity_tokens.update(map(len, builders[name].words([f" {text}" for text in note.entities])))
+            tally.entity_tokens.update(builders[name].words([f" {text}" for text in note.entities])[1].tolist())
     return tallies
 
 
