@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.storage.records import read_json
@@ -18,6 +19,8 @@ from clinmlm.core.text.word_table import WordTable
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+    from clinmlm.models.tasks.word_spans import Words
 
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can carry half a character, which tokenizers refuse
 _LONGEST_WORD = 200  # characters. A longer text is tokenized faster a word at a time
@@ -52,6 +55,8 @@ class InputBuilder:
         self.prefix = ids[: is_special.index(0)]
         self.suffix = ids[len(ids) - is_special[::-1].index(0) :]
         self.room = max_length - len(self.prefix) - len(self.suffix)
+        backend = getattr(self.tokenizer, "backend_tokenizer", self.tokenizer)
+        self._drops_spaces = isinstance(getattr(backend, "pre_tokenizer", None), BertPreTokenizer)
         self._words = WordTable(self._describe)
         self._markers: dict[tuple[str, str], list[int]] = {}
 
@@ -68,6 +73,10 @@ class InputBuilder:
     def words(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """Their ids, end to end, and how many each has. For byte-level BPE, a word keeps its leading space."""
         return self._words.gather(self._words.entries(words))
+
+    def tokens_of(self, words: "Words") -> tuple[np.ndarray, np.ndarray]:
+        """The same, of a note's words."""
+        return self.words(words.texts if self._drops_spaces else words.spaced())
 
     def _describe(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
         ids = self.tokenize(words)

@@ -20,7 +20,7 @@ from clinmlm.prediction import Predictor, PredictSettings
 from clinmlm.prediction.description import describe_chain
 from clinmlm.prediction.finder import Finder
 from tests.finetuning.made_up import finetune_made_up, make_notes, save_encoder
-from tests.helpers import arguments
+from tests.helpers import arguments, clinmlm
 from tests.prediction.test_predict import described_otherwise
 
 pytestmark = pytest.mark.slow
@@ -121,12 +121,10 @@ def test_a_precision_that_the_device_lacks_is_refused(finetuned, refused, tmp_pa
     assert "needs a GPU" in refused("predict", **flags, precision="fp16")
 
 
-def test_models_with_one_frozen_encoder_encode_each_sentence_once(encoder_folder, tmp_path, encoded, monkeypatch):
-    models = [tmp_path / task / "out" for task in ("negation", "doctimerel")]
+def test_models_with_one_frozen_encoder_encode_each_sentence_once(finetuned, encoder_folder, tmp_path, encoded):
+    models, data = [tmp_path / task for task in ("negation", "doctimerel")], finetuned("negation")[0]
     for out in models:
-        finetune_made_up(
-            out.parent.name, out.parent, encoder_folder, frozen_encoder=True, epochs=2, pooling=None, max_length=32
-        )
+        clinmlm("finetune", task=out.name, data=data, model=encoder_folder, output=out, frozen_encoder=True, epochs=2)
     notes = [Note("", None, "She denies fever and rash."), Note("", None, "He had cough. She denies fever and rash.")]
     apart = [finder_for(model, precision="fp32")(notes).tables["entities"] for model in models]
     encoded.clear()

@@ -3,9 +3,16 @@
 Arrays have two dimensions. Their widths are multiples of `LANES`, and their heights of `TILE_ROWS`.
 """
 
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 from numba import njit
 
+from clinmlm.core import kernels
+from clinmlm.models.inference import simd
 from clinmlm.models.inference.simd import (
     LANES,
     TILE_ROWS,
@@ -20,13 +27,17 @@ from clinmlm.models.inference.simd import (
     total,
 )
 
-# They allocate nothing, so they need not count references, which would cost as much as a small tile.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+_INSTRUCTIONS = zlib.crc32(Path(simd.__file__).read_bytes())
 inlined = njit(inline="always")
 
 
+def kernel(function: Callable[..., None]) -> Any:
+    function.__qualname__ += f"_{_INSTRUCTIONS:x}"  # numba's cache would not see a change in that other file
+    return kernels.kernel(function, _nrt=False)  # it allocates nothing, and counting references costs as much as a tile
+
+
 @inlined
-def _gelu(x):  # type: ignore[no-untyped-def]
+def _gelu(x: Any) -> Any:
     """With erf from Abramowitz and Stegun's 7.1.28, to within 1e-6."""
     size = smaller(abs(x), 8.0)
     z = size * 0.7071067812
@@ -39,7 +50,7 @@ def _gelu(x):  # type: ignore[no-untyped-def]
 
 
 @inlined
-def _exp2(x):  # type: ignore[no-untyped-def]
+def _exp2(x: Any) -> Any:
     """Of numbers up to 0. It stops short of results that are too small for a CPU to multiply at full speed."""
     x = larger(-80.0, x)
     whole = round(x)

@@ -15,7 +15,7 @@ def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Not yet filled. It starts on a cache line, or else every vector in it would lie across two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % _CACHE_LINE)
 
 
 def padded(array: np.ndarray, rows: int = 1) -> np.ndarray:

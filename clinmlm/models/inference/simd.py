@@ -1,7 +1,4 @@
-"""Vector instructions for numba: `LANES` floats as one value with the usual operators, and a tile of a matrix product.
-
-numba's cache does not see a change in this file. After one, touch `kernels.py` too.
-"""
+"""Vector instructions for numba: `LANES` floats as one value with the usual operators, and a tile of a product."""
 
 import operator
 from collections.abc import Callable

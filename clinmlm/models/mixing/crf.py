@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from clinmlm.core.kernels import kernel
 from clinmlm.core.text.word_table import WordTable
 from clinmlm.models.mixing.features import REACH, Channel, Features
-from clinmlm.models.mixing.paths import kernel
 
 PLACES = 2 * REACH + 1
 

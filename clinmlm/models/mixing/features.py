@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clinmlm.core.kernels import kernel
 from clinmlm.core.text.document import Entity
 from clinmlm.models.annotations import LabelledNote
-from clinmlm.models.mixing.paths import kernel
 from clinmlm.models.tasks.base import sentences_of
 from clinmlm.models.tasks.ner import OUTSIDE, words_of
 from clinmlm.models.tasks.word_spans import Words

@@ -4,9 +4,8 @@ Both hold logarithms. The last row of `transitions` is for the first word, which
 """
 
 import numpy as np
-from numba import njit
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+from clinmlm.core.kernels import kernel
 
 
 @kernel

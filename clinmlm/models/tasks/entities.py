@@ -32,7 +32,7 @@ class MarkedEntity(Task):
 
     def instances(self, note: LabelledNote, builder: InputBuilder) -> list[Instance]:
         words = Words.of(note.text, (offset for mention in note.mentions for offset in extent(mention.fragments)))
-        tokens = WordTokens(*builder.words(words.spaced()))
+        tokens = WordTokens(*builder.tokens_of(words))
         if self.one_pass:
             return list(self._windows(note, words, tokens, builder))
         reach = self.reach(note, words)

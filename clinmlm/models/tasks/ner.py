@@ -38,7 +38,7 @@ class Ner(Task):
 
     def instances(self, note: LabelledNote, builder: InputBuilder) -> list[Instance]:
         words, room = words_of(note), builder.room
-        ids, whole = builder.words(words.spaced())
+        ids, whole = builder.tokens_of(words)
         # Every word needs a first token to carry its tag, and must leave room for others.
         counts, is_cut = np.maximum(np.minimum(whole, room // 2), 1), whole > room // 2
         if (counts != whole).any():

@@ -47,6 +47,7 @@ class Linker:
         self._indices = {lexicon: name_index(lexicon) for lexicon in (*open_lexicons(learned), *self._vocabularies)}
         self._are_few = sum(map(len, self._indices)) <= SHORT_LIST
         self._by_name = lru_cache(1 << 17)(self._link_name)
+        self._matching = lru_cache(1 << 8)(self._match)  # for a name's second try, with the nearest names
         self._by_code = lru_cache(1 << 17)(self._link_code)
 
     @cached_property
@@ -90,14 +91,9 @@ class Linker:
 
     def _link_name(self, name: str, entity_type: str, nearest: bool) -> Link | None:
         kind = type_of_label(entity_type)
-        if kind in TIME_CLASSES or len(name) > _LONGEST_NAME or not name_words(name):
+        if kind in TIME_CLASSES or len(name) > _LONGEST_NAME or not (matched := self._matching(name, kind)):
             return None
-        found = self._named(name, 1.0) or [each for other in joined(name) for each in self._named(other, REWORDED)]
-        if all(lexicon.is_published(term) for _, lexicon, term in found):
-            if is_acronym(name):  # as in the tagger, a blood pressure is not an ontology's `BP`
-                found = [each for each in found if may_be_same(kind, each.lexicon.type_of(each.term))]
-            if full := full_name(name):
-                found = self._named(name := full, REWORDED) or found
+        name, found = matched
         if not found:
             like = self._like(name, nearest and len(name) > _LONGEST_AMBIGUOUS and not is_acronym(name))
             found = [each for each in like if may_be_same(kind, each.lexicon.type_of(each.term))]
@@ -110,9 +106,22 @@ class Linker:
 
         if not found or (highest := max(each.score for each in found)) < self._threshold:
             return None
-        best = min((each for each in found if each.score == highest), key=rank)
+        found = [each for each in found if each.score == highest]
+        best = min(found, key=rank) if found[1:] else found[0]
         concept = best.lexicon.described(best.lexicon.concept[best.term])
         return Link(concept if best.lexicon in self._vocabularies else self._known_as(concept.code, kind), best.score)
+
+    def _match(self, name: str, kind: str | None) -> tuple[str, list[Candidate]] | None:
+        """The name, or what it is short for, and the terms with its words. None if it has no words."""
+        if not name_words(name):
+            return None
+        found = self._named(name, 1.0) or [each for other in joined(name) for each in self._named(other, REWORDED)]
+        if all(lexicon.is_published(term) for _, lexicon, term in found):
+            if is_acronym(name):  # as in the tagger, a blood pressure is not an ontology's `BP`
+                found = [each for each in found if may_be_same(kind, each.lexicon.type_of(each.term))]
+            if full := full_name(name):
+                found = self._named(name := full, REWORDED) or found
+        return name, found
 
     def _like(self, name: str, nearest: bool) -> Iterator[Candidate]:
         """A large vocabulary has the narrower concept too, so only a short list gives the broader one."""

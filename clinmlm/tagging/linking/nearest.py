@@ -35,11 +35,13 @@ class NearestNames:
     def scored(self, name: str, least: float) -> list[Candidate]:
         """Of the few that are worth a close look, those that score this much."""
         # In a short list, the nearest name to a term such as `diabetes insipidus` is that of another concept.
-        is_term = self._are_few and is_core_term(name)
+        words, is_term, least = name_words(name), self._are_few and is_core_term(name), float(least)
         found = []
         for lexicon, names in self._names.items():
-            ours, alike = zip(*(self._described(lexicon, word) for word in name_words(name)), strict=True)
-            terms, scores = searching.nearest(names, np.array(ours), np.concatenate(alike), self._are_few, is_term)
+            ours, alike = zip(*(self._described(lexicon, word) for word in words), strict=True)
+            terms, scores = searching.nearest(
+                names, np.array(ours), np.concatenate(alike), self._are_few, is_term, least
+            )
             pairs = zip(scores.tolist(), terms.tolist(), strict=True)
             found += [Candidate(score, lexicon, term) for score, term in pairs if score >= least]
         return found
@@ -57,7 +59,7 @@ class NearestNames:
             kinds |= np.asarray(pc.is_in(words, pa.array(own))) * kind
         return searching.Names(
             *(lexicon.columns[name].to_numpy() for name in WORD_COLUMNS),
-            _bounds(lexicon.columns["text"]),
+            np.diff(_bounds(lexicon.columns["text"])).clip(1, 255).astype(np.uint8)[lexicon.columns["word_terms"]],
             *(lexicon.columns[name].to_numpy() for name in ("concept", "names")),
             self._weights(counts, kinds),
             kinds.astype(np.uint8),

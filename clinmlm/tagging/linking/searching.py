@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from clinmlm.core.kernels import kernel
 
 _POOL = 20_000  # names that are weighed roughly: those with the rarest words
 _SHORTLIST = 25  # of those, the names that are scored
 _OWN_NAME = 0.15  # the share of a score that depends on the concept's own name
 _PER_CLAIM = 0.8  # what is left of a score for each word by which a name says more than the note did
 VAGUE, CLAIM, NEGATION = 1, 2, 4  # the bits of a word's kind
-
-kernel = njit(cache=True, error_model="numpy")
 
 
 class Names(NamedTuple):
@@ -21,7 +20,7 @@ class Names(NamedTuple):
     term_bounds: np.ndarray
     word_terms: np.ndarray
     word_bounds: np.ndarray
-    text_bounds: np.ndarray  # of the terms, in bytes
+    lengths: np.ndarray  # of the terms in `word_terms`, in bytes, where the search meets them in order
     concepts: np.ndarray  # of the terms
     naming_terms: np.ndarray  # of the concepts
     weights: np.ndarray  # of the words
@@ -70,9 +69,9 @@ def maybe_alike(
 
 @kernel
 def nearest(
-    names: Names, ours: np.ndarray, alike: np.ndarray, are_few: bool, is_term: bool
+    names: Names, ours: np.ndarray, alike: np.ndarray, are_few: bool, is_term: bool, least: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some terms, and their scores.
+    """Some terms, and their scores, which are exact from `least` up.
 
     A row of `ours` has a word of the span: its weight, its letters, its kind, and how many rows of `alike` are its.
     Each of those has a word of the lexicon, and how like it is: for the search, and for the score.
@@ -89,9 +88,10 @@ def nearest(
     terms = _shortlist(names, ours, likes[0], words[:count])
     scores = np.empty(len(terms))
     for place, term in enumerate(terms):
-        score = _score(names, ours, likes[1], term, are_few, is_term)
-        support = _score(names, ours, likes[1], names.naming_terms[names.concepts[term]], are_few, is_term)
-        scores[place] = score * (1 - _OWN_NAME * (1 - support))
+        scores[place] = _score(names, ours, likes[1], term, are_few, is_term)
+        if scores[place] >= least:
+            support = _score(names, ours, likes[1], names.naming_terms[names.concepts[term]], are_few, is_term)
+            scores[place] *= 1 - _OWN_NAME * (1 - support)
     for word in words[:count]:
         names.rows[word] = 0
     return terms, scores
@@ -100,7 +100,7 @@ def nearest(
 @kernel
 def _shortlist(names: Names, ours: np.ndarray, likes: np.ndarray, words: np.ndarray) -> np.ndarray:
     """By the weight of our words that a term has, times the share of its letters that they make up."""
-    term_words, term_bounds, word_terms, word_bounds, text_bounds = names[:5]
+    term_words, term_bounds, word_terms, word_bounds, lengths = names[:5]
     rows, is_done, best = names.rows, np.zeros(len(likes), np.bool_), np.empty(len(ours))
     terms, roughs, kept, pooled = np.zeros(_SHORTLIST + 1, np.int64), np.zeros(_SHORTLIST + 1), 0, 0
     for turn in range(len(words)):
@@ -120,9 +120,8 @@ def _shortlist(names: Names, ours: np.ndarray, likes: np.ndarray, words: np.ndar
         for own in range(len(ours)):
             most_weight, most_letters = most_weight + best[own] * ours[own, 0], most_letters + best[own] * ours[own, 1]
         for at in range(word_bounds[rarest], word_bounds[rarest + 1]):
-            term, least = word_terms[at], roughs[_SHORTLIST - 1]
-            length = text_bounds[term + 1] - text_bounds[term]
-            if most_weight * min(most_letters / length, 1) < least:
+            term, length, least = word_terms[at], lengths[at], roughs[_SHORTLIST - 1]
+            if most_weight * min(most_letters, length) < (least - 1e-9) * length:
                 continue
             weight, letters, is_met = 0.0, 0.0, False
             for own in range(len(ours)):

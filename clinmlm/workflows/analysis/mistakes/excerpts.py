@@ -7,7 +7,7 @@ from itertools import pairwise
 from clinmlm.core.text.document import Entity, Fragments, extent
 from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.tasks.base import sentences_of
-from clinmlm.models.tasks.word_spans import Words
+from clinmlm.models.tasks.word_spans import touching
 from clinmlm.workflows.pages.blocks import Stretch
 
 LABEL, MODEL, PLAIN = "label", "model", "words"  # the sides, as the page's style sheet names them
@@ -31,8 +31,8 @@ def excerpt(note: LabelledNote, marked: Sequence[tuple[str, Entity]]) -> list[St
     if not (marked := marked[:_MOST_MARKS]):
         return [Stretch(shortened(note.text, 3 * _LONGEST))]
     start, end = min(each.start for _, each in marked), max(each.end for _, each in marked)
-    sentences = Words(sentences_of(note))
-    own = [sentences.spans[number] for number in sentences.touching((start, end))] or [(start, end)]
+    sentences = sentences_of(note)
+    own = [sentences[number] for number in touching(sentences, (start, end))] or [(start, end)]
     first, last = min(own[0][0], start), max(own[-1][1], end)
     opening = first if start - first <= _CONTEXT else _next_space(note.text, start - _CONTEXT)
     closing = last if last - end <= _CONTEXT else _next_space(note.text, end + _CONTEXT - _WORD)

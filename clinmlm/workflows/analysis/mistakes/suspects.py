@@ -13,7 +13,7 @@ from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.tasks import ONE_ENTITY_TASKS
 from clinmlm.models.tasks.base import Task, sentences_of
 from clinmlm.models.tasks.ner import words_of
-from clinmlm.models.tasks.word_spans import Words
+from clinmlm.models.tasks.word_spans import touching
 from clinmlm.workflows.analysis.mistakes.matching import Mistake, places
 
 SURE = 0.9  # the probability from which the model's word alone counts against a label
@@ -100,11 +100,11 @@ def _uses(task: Task, notes: list[LabelledNote]) -> dict[Hashable, list[Use]]:
             labels = ", ".join(sorted(item.label for item in task.gold(note)))
             uses[_plain(note.text)].append(Use(note, Annotation(labels)))
             continue
-        sentences = Words(sentences_of(note))
+        sentences = sentences_of(note)
         for item in task.gold(note):
             start, end = extent(item.arguments[0])
-            if own := sentences.touching((start, end)):
-                parts = (sentences.spans[own[0]][0], start), (start, end), (end, sentences.spans[own[-1]][1])
+            if own := touching(sentences, (start, end)):
+                parts = (sentences[own[0]][0], start), (start, end), (end, sentences[own[-1]][1])
                 uses[tuple(_plain(note.text[slice(*part)]) for part in parts)].append(Use(note, item))
     return uses
 
