@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from operator import index
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from clinmlm.core.errors import ClinmlmError
@@ -36,7 +37,7 @@ class Predictor:
             precision=precision,
         )
         self._description = describe_chain(settings)
-        self._chain = Chain(settings, self._description)
+        self._chain, self._one_at_a_time = Chain(settings, self._description), Lock()  # threads share its caches
 
     def __call__(self, text: str, entities: Iterable[Sequence[Any] | Mapping[str, Any]] = ()) -> list[dict[str, Any]]:
         """The list that `clinmlm predict` prints as `predicted`.
@@ -46,7 +47,8 @@ class Predictor:
         if not isinstance(text, str):
             raise ClinmlmError("the text is not a string; give one note at a time")
         given = sorted(_entity(each, text, number) for number, each in enumerate(entities, 1))
-        [findings] = self._chain([Note("", None, text, entities=given, tagged=True)])
+        with self._one_at_a_time:
+            [findings] = self._chain([Note("", None, text, entities=given, tagged=True)])
         self._description.warn_of_cuts(findings.truncated)
         [predicted] = findings.annotations.values()
         return list(map(item_record, predicted))

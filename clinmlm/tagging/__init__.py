@@ -1,4 +1,4 @@
-"""Finds the events and times in a note. A model as the tagger is in `clinmlm.models`, since it needs torch."""
+"""Finds the events and times in a note. A model as the tagger is in `clinmlm.models`."""
 
 from clinmlm.tagging.tagger import Tagger
 

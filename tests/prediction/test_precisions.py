@@ -101,7 +101,7 @@ def test_the_default_is_the_fastest_here_that_costs_little(
     folder = described_otherwise(finetuned("ner")[1], tmp_path / "model", precisions=stored)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"hidden_size": width}))
-    monkeypatch.setattr(cpu, "_features", lambda: [f"+{name}" for name in features.split()])
+    monkeypatch.setattr(cpu, "features", lambda: [f"+{name}" for name in features.split()])
     assert describe_chain(settings_for(folder)).models[0].precision == expected
     assert describe_chain(settings_for(folder), ["bf16"]).models[0].precision == "bf16"
     assert describe_chain(settings_for(folder, precision="int8"), ["bf16"]).models[0].precision == "int8"

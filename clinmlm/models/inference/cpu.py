@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 def has_feature(name: str) -> bool:
     """By LLVM's name for it, as numba compiles."""
-    return f"+{name}" in _features()
+    return f"+{name}" in features()
 
 
 def has_vnni() -> bool:
@@ -23,7 +23,7 @@ def has_vnni() -> bool:
 
 
 @cache
-def _features() -> list[str]:
+def features() -> list[str]:
     from numba.core import codegen, config
 
     return (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")

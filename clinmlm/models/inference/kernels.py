@@ -13,6 +13,7 @@ from numba import njit
 
 from clinmlm.core import kernels
 from clinmlm.models.inference import simd
+from clinmlm.models.inference.cpu import features
 from clinmlm.models.inference.simd import (
     LANES,
     TILE_ROWS,
@@ -27,12 +28,12 @@ from clinmlm.models.inference.simd import (
     total,
 )
 
-_INSTRUCTIONS = zlib.crc32(Path(simd.__file__).read_bytes())
+_INSTRUCTIONS = zlib.crc32(Path(simd.__file__).read_bytes() + "".join(features()).encode())
 inlined = njit(inline="always")
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    function.__qualname__ += f"_{_INSTRUCTIONS:x}"  # numba's cache would not see a change in that other file
+    function.__qualname__ += f"_{_INSTRUCTIONS:x}"  # numba's cache would miss a change in that other file
     return kernels.kernel(function, _nrt=False)  # it allocates nothing, and counting references costs as much as a tile
 
 
