@@ -147,7 +147,7 @@ def test_a_job_goes_on_unless_an_object_has_changed(service, root, build, build_
     assert "going on" in said[0] and "changed: input" in said[1]
 
 
-@on_both
+@pytest.mark.parametrize("service", ["s3"], indirect=True)  # test_dataflow has one in Google's
 def test_a_table_of_findings_is_updated_in_a_bucket(service, root, tmp_path):
     service.page_size = 1000
     for notes in (notes_of(range(6)), notes_of(range(1, 8)) | {3: ("p1", "Has rash.")}):

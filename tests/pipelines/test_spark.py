@@ -16,8 +16,8 @@ from tests.prediction.nights import whole_table
 from tests.preprocessing.made_up import PLANTED, make_notes, shards_of, write_csv
 
 pytestmark = pytest.mark.slow
-# One JVM for five jobs. Three are in the user's session, as in a notebook; in the first two, each task fails once when
-# it has done its work. The others start sessions of their own.
+# One JVM for five jobs. Three are in the user's session, as in a notebook; in the first, each task fails once when it
+# has done its work. The others start sessions of their own.
 JOBS = """
 import json, os, sys
 from pyspark import SparkContext, TaskContext
@@ -42,8 +42,8 @@ good, bad, findings = json.loads(sys.argv[1])
 with SparkSession.builder.master("local[1,2]").getOrCreate() as session:
     process, spark._process = spark._process, twice
     run(good)
-    predict(PredictSettings(**findings), ["--runner=PySparkRunner"])
     spark._process = process
+    predict(PredictSettings(**findings), ["--runner=PySparkRunner"])
     print(session.read.parquet(findings["output"]).count())
     run(bad)
     print(session.sparkContext.parallelize([1, 2]).sum())

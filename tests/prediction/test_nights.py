@@ -132,6 +132,7 @@ def test_a_patient_who_opts_out_loses_all_that_is_stored(night, afresh, flags):
     stored = {row["patient"] for row in by_manifest("found", "notes")}
     unkeyed = int.from_bytes(hashlib.sha256(b"patient p0").digest()[:8]) >> 2
     assert len(stored) == 4 and (unkeyed in stored) == (not flags)
+    assert night(notes_of([0, 1, 2, *range(24, 30), 40]), **listed, overwrite=True) == {"new": 10}
     with pytest.raises(ClinmlmError, match="whose patients would come back"):
         night(NOTES, **flags)
     Path("out.txt").write_text("".join(f"p{number}\n" for number in range(20)))

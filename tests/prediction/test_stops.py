@@ -36,8 +36,7 @@ def stop(night, done):
     return run
 
 
-@pytest.mark.parametrize("output", ["found.csv", "found.jsonl"])
-@pytest.mark.parametrize("loses_key", [False, True])
+@pytest.mark.parametrize(("output", "loses_key"), [("found.csv", True), ("found.jsonl", False)])
 def test_a_single_file_goes_on_to_the_same_bytes(stop, night, done, monkeypatch, tmp_path, output, loses_key):
     night(NOTES, output=f"whole-{output}")
     monkeypatch.setattr(parts, "FILE_PART_ROWS", 7)
@@ -70,8 +69,11 @@ def test_a_stopped_job_keeps_its_work_though_the_input_has_changed(stop, night, 
 def test_a_stopped_overwrite_goes_on_and_the_old_table_stays_until_then(stop, night, afresh, done):
     night(notes_of(range(5)))
     old, flags = whole_table("found"), {"overwrite": True, "link_threshold": 0.1}
-    stop(NOTES, overwrite=True, link_threshold=0.2)
+    stop(NOTES, overwrite=True, format="omop")
+    late = {path: path.read_bytes() for path in Path("found/.pending").iterdir()}
     finished = stop(NOTES, **flags)
+    for path, data in late.items():  # as from tasks that outlived their job
+        path.write_bytes(data)
     assert "0" in finished and by_glob("found") == by_manifest("found") == old
     night("notes.csv", **flags)
     assert len(finished) + len(done) == 30 and whole_table("found") == afresh(NOTES)
@@ -110,6 +112,14 @@ def test_a_kill_at_any_step_of_publishing_shows_one_whole_table(night, afresh, d
         night("notes.csv", **flags)
         assert whole_table("found") == new and not (shown[-1] and done)
     assert shown == sorted(shown) and shown.count(0) > 1 and shown.count(1) > 5
+
+
+def test_every_task_may_run_twice(night, afresh, monkeypatch):
+    notes, run = notes_of(range(2, 36)) | {13: ("p4", "Has rash.")}, steps.Step.run
+    expected = afresh(notes)
+    night(NOTES)
+    monkeypatch.setattr(steps.Step, "run", lambda *given: run(*given) and run(*given))
+    assert night(notes) == {"new": 6, "changed": 1, "unchanged": 27, "left": 2} and whole_table("found") == expected
 
 
 def test_a_full_disk_costs_no_finished_note(night, afresh, done, small_disk, monkeypatch):

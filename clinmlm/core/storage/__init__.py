@@ -26,7 +26,7 @@ def is_remote(path: str) -> bool:
 
 def absolute(path: str) -> str:
     """The path as a worker in another folder must spell it."""
-    return path.rstrip("/") if is_remote(path) else str(Path(path).expanduser().absolute())
+    return path.rstrip("/") if is_remote(path) else str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111
 
 
 def tidy(path: str | Path) -> str:
@@ -84,6 +84,13 @@ def read_bytes(path: str, start: int = 0, stop: int | None = None) -> bytes:
     with Path(path).open("rb") as stream:
         stream.seek(start)
         return stream.read(-1 if stop is None else stop - start)
+
+
+def size_of(path: str) -> int | None:
+    """None if it is not there. Its name is never taken for a glob."""
+    with suppress(FileNotFoundError):
+        return buckets.describe(path)[0] if is_remote(path) else Path(path).stat().st_size
+    return None
 
 
 def read_json(path: str) -> Any:

@@ -10,7 +10,7 @@ from clinmlm.pipelines import reading
 from clinmlm.pipelines.workspace import Workspace
 from clinmlm.prediction.job.comparing import WANTED, sum_up
 from clinmlm.prediction.job.intake import IDENTITY, first_positions, notes_at
-from clinmlm.prediction.job.stored import NOTE_LIST
+from clinmlm.prediction.job.stored import NOTE_LIST, basis_of
 from clinmlm.prediction.job.worker import Job, tables_of
 from clinmlm.prediction.outputs.manifest import NOTES
 from clinmlm.prediction.outputs.pending import piece_name, write_piece
@@ -63,7 +63,8 @@ def predict_batch(job: Job, work: Workspace, task: int) -> None:
     found = [tables_of(job, work, group) for group in groups(notes)]
     tables = {name: pa.concat_tables(each[name] for each in found) for name in found[0]}
     tables[NOTES] = pa.table([*(wanted[f"own_{name}"] for name in IDENTITY), *tables[NOTES].columns], schema=NOTE_LIST)
-    write_piece(f"{work.output}/{(piece := piece_name(low, work.id))}", tables)
+    piece = piece_name(low, work.id, basis_of(work).table.settings)
+    write_piece(f"{work.output}/{piece}", tables)
     work.write(f"{FOLDER}/{task}", [piece, len(wanted), len(tables[ENTITIES]), replaced])
 
 

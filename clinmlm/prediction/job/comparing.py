@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +9,7 @@ import pyarrow as pa
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.storage.shuffle import key_range
 from clinmlm.notes.note import BAD
+from clinmlm.notes.patients import listed_key
 from clinmlm.notes.tally import OPT_OUTS, Tally
 from clinmlm.pipelines import reading
 from clinmlm.pipelines.merging import Shuffle
@@ -58,13 +58,15 @@ def plan_comparisons(work: Workspace) -> int:
 def compare(work: Workspace, task: int) -> None:
     entries, hashed = _sorted_entries(work, task), Hasher(work)
     lists = work.read_once("excluded_patients") or {}
-    is_listed = {path: np.isin(entries["patient"], list(map(hashed.of_patient, ids))) for path, ids in lists.items()}
-    wanted, dropped, counts = judge(entries, is_listed, work.settings().append)
+    listed = {path: {hashed.of_patient(each): listed_key(each) for each in ids} for path, ids in lists.items()}
+    is_listed = {path: np.isin(entries["patient"], list(own)) for path, own in listed.items()}
+    matched = [own[each] for path, own in listed.items() for each in set(entries["patient"][is_listed[path]].tolist())]
+    wanted, dropped, counts = _judge(entries, is_listed, work.settings().append)
     columns = ("position", "size", *IDENTITY)
     for shuffle, chosen in ((WANTED, wanted), (DROPPED, dropped)):
         own = [entries[name][chosen] for name in columns[: len(shuffle.schema)]]
         shuffle.write(work, task, pa.table(own, schema=shuffle.schema))
-    work.write(f"{WANTED.name}/counts-{task}", counts)
+    work.write(f"{WANTED.name}/counts-{task}", [counts, matched])
 
 
 def _sorted_entries(work: Workspace, task: int) -> Entries:
@@ -79,7 +81,9 @@ def _sorted_entries(work: Workspace, task: int) -> Entries:
     return {name: values[order] for name, values in entries.items()}
 
 
-def judge(entries: Entries, is_listed: dict[str, np.ndarray], appends: bool) -> tuple[np.ndarray, np.ndarray, Any]:
+def _judge(
+    entries: Entries, is_listed: dict[str, np.ndarray], appends: bool
+) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
     """Marks the notes to do and the stored ones to drop, and counts. Equal entries come with the stored ones first."""
     key, row, patient = entries["key"], entries["row"], entries["patient"]
     in_part, in_input = entries["origin"] == PART, entries["origin"] == INPUT
@@ -129,9 +133,10 @@ def _in_any(groups: np.ndarray, marked: np.ndarray) -> np.ndarray:
 def sum_up(work: Workspace) -> Counter[str]:
     """Stores the tally and the counts, or refuses the update."""
     counts: Counter[str] = Counter()
-    for report in work.read_each(f"{WANTED.name}/counts-{task}" for task in _comparers(work)):
-        counts.update(report)
     tally = reading.total_tally(work)
+    for own, matched in work.read_each(f"{WANTED.name}/counts-{task}" for task in _comparers(work)):
+        counts.update(own)
+        tally.matched.update(matched)
     tally.counts.update({name: count for name, count in counts.items() if name.startswith(OPT_OUTS)})
     if error := _fault_of_input(work, tally) or _too_great_a_loss(work, counts):
         raise error
@@ -155,7 +160,7 @@ def _too_great_a_loss(work: Workspace, counts: Counter[str]) -> ClinmlmError | N
     settings, stored = work.settings(), basis_of(work).table.rows(NOTES)
     share, allow = settings.max_removed_fraction, "--max_removed_fraction 1 if that is meant"
     lost = max(counts["left"], stored - counts["opted_out"] - counts["kept"])  # also those of a damaged part
-    if lost > max(share * stored, _FEW):
+    if lost > max(share * stored, min(_FEW, counts["kept"])):
         return ClinmlmError(
             f"{settings.output}: {lost:,} of its {stored:,} notes would lose their rows, so nothing was changed;"
             f" give the whole input, or --append for a day's notes alone, or {allow}"

@@ -162,7 +162,7 @@ def _sampling_reader(
 def _with_a_key(settings: PredictSettings) -> Iterator[PredictSettings]:
     """Any key takes as long as another, so a missing one is not made."""
     key = settings.pseudonym_key
-    if not key or storage.list_files(key):
+    if not key or storage.size_of(key) is not None:
         yield settings
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -175,7 +175,7 @@ def _chars(notes: list[Note]) -> int:
 
 
 def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.2g}" if value >= 1e-4 else "0"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2g}" if value >= 0.001 else "under 0.001"
 
 
 def _size(size: float) -> str:

@@ -72,8 +72,8 @@ class Hasher:
 
 def stage_typed_paths(work: Workspace, patterns: Sequence[str]) -> None:
     """Workers read by absolute paths, but a note that is called after its file keeps the spelling of --input."""
-    local = (Path(text).expanduser() for text in patterns if not storage.is_remote(text))
-    roots = [storage.absolute(Pattern.of(str(path), False).root) for path in local if not path.is_absolute()]
+    relative = (text for text in patterns if not (storage.is_remote(text) or text.startswith(("/", "~"))))
+    roots = [storage.absolute(Pattern.of(text, False).root) for text in relative]
     work.write("working_folder", [str(Path.cwd()).rstrip("/") + "/" if roots else "", roots])
 
 

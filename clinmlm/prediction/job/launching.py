@@ -76,24 +76,12 @@ def _update(
     sources = prepare(settings, output.among_notes(sources), folder)
     stopped = pending.read_begun(folder)
     chain, deciding = _describe(settings, stopped, table)
-    goes_on = stopped if stopped and stopped.settings == deciding else None
-    last_update = table.update if table else 0
-    has_overwritten = goes_on and goes_on.overwrites is not None and goes_on.overwrites < last_update
-    if settings.overwrite and not has_overwritten:
-        table = None
-    elif table:
-        _check_table(settings, table, deciding)
-    if stopped and not settings.overwrite and pending.pieces_in(folder):
+    table, begun = _starting_point(settings, deciding, table, stopped)
+    if stopped and not settings.overwrite and pending.pieces_in(folder, stopped.settings):
         require_same(f"{output.workplace}: a stopped job's work", stopped.settings, deciding, fix=_AFRESH)
-    overwrites = goes_on.overwrites if goes_on and table else last_update if settings.overwrite else None
-    begun = Begun(settings=deciding, time=goes_on.time if goes_on else datetime.now(), overwrites=overwrites)
-    basis = Basis(
-        table or _empty_table(settings, deciding, last_update),
-        output.first_free_part(),
-        [*table_schemas(settings, chain), NOTES],
-    )
+    basis = Basis(table, output.first_free_part(), [*table_schemas(settings, chain), NOTES])
     with job_workspace(folder, settings, partial(_stage, sources, basis), _READ_AGAIN) as work:
-        pending.begin(folder, begun, work.id, keeps_pieces=bool(goes_on))
+        pending.begin(folder, begun, work.id)
         run_steps(work, runner, worker.Job(chain, begun.time))
         with work.spoilt_by_faults():
             try:
@@ -101,7 +89,7 @@ def _update(
             except FileNotFoundError:
                 raise ClinmlmError(f"{settings.output}: the job ended, but parts are missing; {NOT_SHARED}") from None
             counts = _tell(work)
-            about = _about(updated, output.publish(updated, is_changed=updated.update > last_update))
+            about = _about(updated, output.publish(updated, is_changed=updated.update > table.update))
             output.close(about)
     chain.warn_of_cuts(about["truncated"] if counts["new"] or counts["changed"] else 0)
     return about | {"update": {name: counts[name] for name in UPDATE}}
@@ -119,24 +107,31 @@ def _describe(
     return chain, deciding
 
 
-def _check_table(settings: PredictSettings, table: Manifest, deciding: dict[str, Any]) -> None:
-    require_same(settings.output, table.settings, deciding, fix=_AFRESH)
-    if table.has_opt_outs and not settings.exclude_patients:
-        raise ClinmlmError(
-            f"{settings.output}: was made with --exclude_patients, whose patients would come back;"
-            " give that list, or start afresh with --overwrite"
-        )
-
-
-def _empty_table(settings: PredictSettings, deciding: dict[str, Any], last_update: int) -> Manifest:
-    return Manifest(
+def _starting_point(
+    settings: PredictSettings, deciding: dict[str, Any], table: Manifest | None, stopped: Begun | None
+) -> tuple[Manifest, Begun]:
+    """The table to update, which has no parts if it is new or to be overwritten; and the record of this job."""
+    is_same_job = stopped and stopped.settings == deciding
+    begun = stopped if stopped and is_same_job else Begun(settings=deciding, time=datetime.now(), overwrites=None)
+    last_update = table.update if table else 0
+    has_overwritten = begun.overwrites is not None and begun.overwrites < last_update  # and was killed in its clean-up
+    if table and (has_overwritten or not settings.overwrite):
+        require_same(settings.output, table.settings, deciding, fix=_AFRESH)
+        if table.has_opt_outs and not settings.exclude_patients:
+            raise ClinmlmError(
+                f"{settings.output}: was made with --exclude_patients, whose patients would come back;"
+                " give that list, or start afresh with --overwrite"
+            )
+        return table, begun
+    empty = Manifest(
         clinmlm=version("clinmlm"),
         update=last_update,
         settings=deciding,
-        has_opt_outs=False,
+        has_opt_outs=bool(table and table.has_opt_outs),
         next_note_nlp_id=settings.first_note_nlp_id,
         parts=[],
     )
+    return empty, begun.model_copy(update={"overwrites": last_update if settings.overwrite else None})
 
 
 def _stage(sources: Iterable[Source], basis: Basis, work: Workspace) -> None:

@@ -9,9 +9,11 @@ from clinmlm.prediction.description import ChainDescription
 from clinmlm.prediction.job import steps, worker
 from clinmlm.prediction.job.batches import batch_chars
 from clinmlm.prediction.job.stored import basis_of
+from clinmlm.prediction.outputs.manifest import NOTES
 from clinmlm.prediction.settings import PredictSettings
 
 _READER_BYTES = 200_000_000  # less is read sooner than Beam and a worker start
+_STORED_NOTE_BYTES, _QUICKER_TO_CHECK = 50, 20  # what a table's notes and bytes cost, beside text that is read
 _PARTS_A_WORKER = 20  # fewer are written sooner
 _WORKER_SECONDS = 15  # less work than this takes less time than Beam and a worker take to start
 _GPU_CHARS = 20_000_000  # the same, for a GPU
@@ -31,8 +33,10 @@ def run_steps(work: Workspace, runner: Runner, job: worker.Job) -> None:
         runner.run(work, [*first, *later], _worth_starting(settings, job.chain, text_bytes))
         return
     # Left to itself, the job starts workers for the reading, and again for the predicting, only if that is worth it.
-    stored_bytes = 0 if settings.append else sum(part.entities.bytes for part in basis_of(work).table.parts)
-    readers = 1 if settings.phi_tagger else min((text_bytes + stored_bytes // 10) // _READER_BYTES, usable_cores())
+    table = basis_of(work).table
+    checked_bytes = 0 if settings.append else sum(part.entities.bytes for part in table.parts)
+    as_text = text_bytes + _STORED_NOTE_BYTES * table.rows(NOTES) + checked_bytes // _QUICKER_TO_CHECK
+    readers = 1 if settings.phi_tagger else min(as_text // _READER_BYTES, usable_cores())
     runner.run(work, first, readers) if readers > 1 else run_here(work, first)
     predicting, writing = steps.predicting_steps(work, job)
     chars = len(list(predicting.fan_out(work))) * batch_chars(work)

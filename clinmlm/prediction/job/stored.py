@@ -48,7 +48,7 @@ def segments(work: Workspace) -> list[Segment]:
 
 def plan_listing(work: Workspace) -> int:
     parts = len(basis_of(work).table.parts)
-    work.write("earlier_pieces", pieces := pieces_in(work.output))
+    work.write("earlier_pieces", pieces := pieces_in(work.output, basis_of(work).table.settings))
     kinds = ((0, parts, PARTS_A_TASK), (parts, parts + len(pieces), _PIECES_A_TASK))
     ranges = [(first, min(first + step, stop)) for start, stop, step in kinds for first in range(start, stop, step)]
     work.write("listings", ranges)
@@ -87,7 +87,7 @@ def _checked_notes(work: Workspace, segment: Segment) -> pa.Table:
         for stored in filter(None, (segment.entities, segment.links)):
             if not work.settings().append:
                 checked_bytes(work.output, stored)
-            elif storage.list_files(path := f"{work.output}/{stored.file}") != [(path, stored.bytes)]:
+            elif storage.size_of(path := f"{work.output}/{stored.file}") != stored.bytes:
                 raise DamagedError(path)
     return read_segment(work, segment)[0]
 

@@ -15,10 +15,10 @@ import pydantic
 
 from clinmlm.core import storage
 from clinmlm.core.errors import ClinmlmError
-from clinmlm.core.storage.records import read_versioned
+from clinmlm.core.storage.records import json_digest, read_versioned
 
 FORMAT_VERSION = 1
-PENDING, PIECE = ".pending", ".piece"
+PENDING = ".pending"
 _RECORD = ".pending.json"  # the first to be written, and the last to go
 Tables = dict[str, pa.Table]
 
@@ -33,17 +33,17 @@ class Begun(pydantic.BaseModel):
 
 
 def read_begun(folder: str) -> Begun | None:
-    """Where the record is damaged, nothing is known of the pieces, and they are made again."""
+    """A damaged record counts as none, since the pieces' names tell their settings."""
     try:
         return Begun.model_validate(read_versioned(f"{folder}/{_RECORD}", FORMAT_VERSION))
     except (FileNotFoundError, ClinmlmError, pydantic.ValidationError):
         return None
 
 
-def begin(folder: str, begun: Begun, job: str, keeps_pieces: bool) -> None:
-    """Of an earlier job's files only the pieces can serve, unless this is that `job` going on."""
+def begin(folder: str, begun: Begun, job: str) -> None:
+    """Of an earlier job's files only pieces of the same settings can serve, unless this is that `job` going on."""
     for name in storage.names_in(f"{folder}/{PENDING}"):
-        if not (keeps_pieces and name.endswith(PIECE)) and not name.startswith(job):
+        if not (name.endswith(_ending(begun.settings)) or name.startswith(job)):
             storage.remove_file(f"{folder}/{PENDING}/{name}")
     storage.write_bytes(f"{folder}/{_RECORD}", json.dumps(begun.model_dump(mode="json")).encode(), durable=True)
     storage.make_folder(f"{folder}/{PENDING}")
@@ -54,13 +54,19 @@ def end(folder: str) -> None:
     storage.remove_file(f"{folder}/{_RECORD}")
 
 
-def pieces_in(folder: str) -> list[str]:
+def pieces_in(folder: str, settings: dict[str, Any]) -> list[str]:
     """Their paths within it, in the order of the input."""
-    return sorted(f"{PENDING}/{name}" for name in storage.names_in(f"{folder}/{PENDING}") if name.endswith(PIECE))
+    ending = _ending(settings)
+    return sorted(f"{PENDING}/{name}" for name in storage.names_in(f"{folder}/{PENDING}") if name.endswith(ending))
 
 
-def piece_name(first_note: int, job: str) -> str:
-    return f"{PENDING}/{first_note:012d}-{job}{PIECE}"
+def piece_name(first_note: int, job: str, settings: dict[str, Any]) -> str:
+    return f"{PENDING}/{first_note:012d}-{job}{_ending(settings)}"
+
+
+def _ending(settings: dict[str, Any]) -> str:
+    """A task may outlive its job, and write its piece among those of another model."""
+    return f"-{json_digest(sorted(settings.items()))[:16]}.piece"
 
 
 def write_piece(path: str, tables: Tables) -> None:

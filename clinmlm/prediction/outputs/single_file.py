@@ -39,7 +39,7 @@ class SingleFile:
         self._was_stopped = is_of_version_1 or bool(read_begun(folder))  # perhaps while its files were moved
         if Path(self._paths[ENTITIES]).is_dir():
             raise ClinmlmError(f"{name}: is a folder; end it with / to write parts there, or give another --output")
-        taken = [path for path in (*self._paths.values(), self._about) if storage.list_files(path)]
+        taken = [path for path in (*self._paths.values(), self._about) if storage.size_of(path) is not None]
         if taken and not (self._settings.overwrite or self._was_stopped):
             fix = "give another --output, or --overwrite; an --output that ends in / is updated with what is new"
             raise ClinmlmError(f"{taken[0]}: is there already; {fix}")
