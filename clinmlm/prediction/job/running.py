@@ -17,7 +17,7 @@ _STORED_NOTE_BYTES, _QUICKER_TO_CHECK = 50, 20  # what a table's notes and bytes
 _PARTS_A_WORKER = 20  # fewer are written sooner
 _WORKER_SECONDS = 15  # less work than this takes less time than Beam and a worker take to start
 _GPU_CHARS = 20_000_000  # the same, for a GPU
-_SECONDS_A_MB, _MORE_FOR_A_MB_OF_MODEL = 1.5, 0.15  # of a core, for text; rough, as it only chooses the workers
+_SECONDS_A_MB, _MORE_FOR_A_MB_OF_MODEL = 1.0, 0.15  # of a core, for text; rough, as it only chooses the workers
 _WORKER_BYTES, _COPIES_OF_MODEL = 700_000_000, 3  # of memory
 
 
@@ -55,7 +55,7 @@ def _worth_starting(settings: PredictSettings, chain: ChainDescription, chars: i
     if gpus := worker.count_gpus(settings, chain):
         return max(min(gpus, chars // _GPU_CHARS), 1)
     files = (path for model in chain.models if not model.falls_back for path in model.folder.iterdir())
-    model_bytes = sum(path.stat().st_size for path in files)
+    model_bytes = sum(path.stat().st_size for path in files if path.suffix != ".arrow")  # lexicons are mapped
     seconds = chars / 1e6 * (_SECONDS_A_MB + _MORE_FOR_A_MB_OF_MODEL * model_bytes / 1e6)
     if (workers := min(usable_cores(), int(seconds // _WORKER_SECONDS))) < 2:
         return 1
