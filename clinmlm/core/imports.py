@@ -66,9 +66,9 @@ def _execute(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
     with without_collector(), hiding(*_UNUSED.get(module.__name__, ())):
         execute(module)
         gc.freeze()  # or each full collection, and the exit, would walk through a million objects that never die
-    if module.__name__ == "pyarrow":  # it imports pandas to ask whether its first list is a Series
+    if module.__name__ == "pyarrow" and "pandas" not in sys.modules:  # it would ask whether its first list is a Series
         sys.meta_path.insert(0, without_pandas := _WithoutPandas())
-        module.array([0])  # and looks for it again only when it is asked for a data frame
+        module.array([0])  # it looks for pandas again only when it is asked for a data frame
         sys.meta_path.remove(without_pandas)
     if module.__name__ == _LISTS_MODELS and (read := getattr(module, "create_import_structure_from_path", None)):
         # transformers reads every model's source twice, since its own cache has fewer places than it has models.

@@ -36,3 +36,17 @@ def test_a_hidden_module_comes_back_as_it_was():
                 __import__(name)
     assert __import__("json") is json
     assert __import__("colorsys").rgb_to_hsv(0, 0, 0) == (0, 0, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["pandas", "pyarrow"])
+def test_pyarrow_leaves_pandas_alone_until_it_is_wanted(first):
+    program = f"""
+import sys
+from clinmlm.core.imports import quicken_imports
+quicken_imports()
+import {first}, pyarrow
+table = pyarrow.table({{"a": [1]}})
+print("pandas" in sys.modules, len(table.to_pandas()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{first == 'pandas'} 1\n"
