@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--corpus", help="made with BERT's uncased tokenizer; random pieces unless given")
     parser.add_argument("--annotated", type=Path, help="notes with entities, for the row `ner`")
     parser.add_argument("--rows", nargs="+", help="all that suit this machine unless given")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=5, help="0 runs the heats alone")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS, help="of the peer, to try")
     options, on_gpu = parser.parse_args(), torch.cuda.is_available()
     quiet = {"TQDM_DISABLE": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -57,6 +57,8 @@ def _lines(row: Row, rounds: int) -> Iterator[list[str]]:
             rates.append(max(_rate([lap]) for lap in race([side], HEAT_ROUNDS)[0]))
             yield [f"heat: {side.name}", f"{rates[-1]:,.0f}", *[""] * (len(COLUMNS) - 3)]
         peers = [side for side, rate in zip(peers, rates, strict=True) if rate >= NEAR_IN_HEAT * max(rates)]
+    if not rounds:
+        return
     all_laps = race(sides := [*peers, *row.ours], rounds)
     standard = max(all_laps[: len(peers) or 1], key=_rate)
     for side, laps in zip(sides, all_laps, strict=True):

@@ -57,7 +57,7 @@ def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: En
 def train(
     settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap, model: Any = None, **options: Any
 ) -> None:
-    on_gpu, collator = torch.cuda.is_available(), _collator(settings)
+    collator = _collator(settings)
     if model is None and settings.model.endswith(".json"):
         model = AutoModelForMaskedLM.from_config(AutoConfig.from_pretrained(settings.model))
     elif model is None:
@@ -66,7 +66,7 @@ def train(
         if isinstance(module, torch.nn.Dropout):
             module.p = settings.dropout
     rows = max(model.config.vocab_size, len(collator.tokenizer))  # the collator may draw one of the corpus's markers
-    model.resize_token_embeddings(rows, pad_to_multiple_of=64 if on_gpu else None, mean_resizing=False)
+    model.resize_token_embeddings(rows, pad_to_multiple_of=64, mean_resizing=False)
     micro_batch = settings.micro_batch_size or settings.batch_size
     defaults = {
         "per_device_train_batch_size": micro_batch,

@@ -139,13 +139,14 @@ def _add_product(result: Matrix, left: Matrix, right: Matrix, start: Matrix, scr
     panels = scratch + 4 * TILE_ROWS * TILE_COLUMNS
     stage = dense(panels + 4 * BLOCK_WORDS, LANES, room)
     words, is_in_panels = dense(stage.address + 4 * LANES * room, left.rows, room), left.column_step != left.size
-    if is_in_panels:
-        _lay_out(transposed(left), words.address, LEFT_PANEL, room, is_paired)
-    elif left.columns * left.size == 4 * depth and left.size == 4 >> is_paired:
-        words = Matrix(left.address, left.rows, depth, left.row_step, 4, 4)
-    else:
-        _copy_as_words(left, words, is_paired)
     block = BLOCK_WORDS // (room * TILE_COLUMNS) * TILE_COLUMNS
+    is_read_once = right.columns <= block  # then each left panel is laid out when it is due, and stays in the cache
+    if is_in_panels and not is_read_once:
+        _lay_out(transposed(left), words.address, LEFT_PANEL, room, is_paired)
+    elif not is_in_panels and left.columns * left.size == 4 * depth and left.size == 4 >> is_paired:
+        words = Matrix(left.address, left.rows, depth, left.row_step, 4, 4)
+    elif not is_in_panels:
+        _copy_as_words(left, words, is_paired)
     for first in range(0, right.columns, block):
         own = window(right, 0, right.rows, first, block)
         if own.column_step == own.size:
@@ -153,24 +154,35 @@ def _add_product(result: Matrix, left: Matrix, right: Matrix, start: Matrix, scr
         else:
             _lay_out_transposed(transposed(own), panels, stage, is_paired)
         for row in range(0, left.rows, TILE_ROWS):
-            tile = window(words, row, TILE_ROWS, 0, depth)
-            coming = window(words, row + TILE_ROWS, TILE_ROWS, 0, depth)
+            tile, coming = window(words, row, TILE_ROWS, 0, depth), window(words, row + TILE_ROWS, TILE_ROWS, 0, depth)
             if is_in_panels:
-                address = words.address + 4 * (row // LEFT_PANEL * LEFT_PANEL * room + row % LEFT_PANEL)
-                tile = Matrix(address, tile.rows, depth, 4, 4 * LEFT_PANEL, 4)
-                share = window(words, row + LEFT_PANEL, TILE_ROWS, 0, depth).address  # of the next panel
+                within = row % LEFT_PANEL
+                panel = words.address + (0 if is_read_once else row - within) * words.row_step
+                if is_read_once and not within:
+                    _lay_out(
+                        window(transposed(left), 0, left.columns, row, LEFT_PANEL), panel, LEFT_PANEL, room, is_paired
+                    )
+                tile = Matrix(panel + 4 * within, tile.rows, depth, 4, 4 * LEFT_PANEL, 4)
+                share = panel + (0 if is_read_once else LEFT_PANEL + within) * words.row_step  # of the next panel
                 coming = Matrix(share, TILE_ROWS, depth, 4 * TILE_ROWS, 4 * TILE_ROWS, 4)
             for column in range(0, own.columns, TILE_COLUMNS):
-                for line in range(tile.rows):
+                target = window(result, row, TILE_ROWS, first + column, TILE_COLUMNS)
+                for line in range(TILE_ROWS):
                     for lane in range(0, TILE_COLUMNS, 16):
-                        prefetch(result, row + line, first + column + lane)
+                        prefetch(target, line, lane)
                 multiply_tile(sums, tile, dense(panels + 4 * column * room, depth, TILE_COLUMNS), coming, is_paired)
-                for line in range(tile.rows):
-                    for lane in range(0, TILE_COLUMNS, LANES):
-                        values, at = load(sums, line, lane), first + column + lane
-                        if start.columns > 0:
-                            values += load(start, row + line, at)
-                        store(result, row + line, at, values)
+                _add(target, sums, window(start, row, TILE_ROWS, first + column, TILE_COLUMNS))
+
+
+@inlined
+def _add(target: Matrix, sums: Matrix, start: Matrix) -> None:
+    for lane in range(0, target.columns, LANES):
+        if start.columns > 0:
+            for row in range(target.rows):
+                store(target, row, lane, load(sums, row, lane) + load(start, row, lane))
+        else:
+            for row in range(target.rows):
+                store(target, row, lane, load(sums, row, lane))
 
 
 @subroutine
