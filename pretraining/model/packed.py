@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from clinmlm.core.encoders.backbone import Weights, gelu, linear, norm, weights
 from clinmlm.core.encoders.cpu.launching import suits
 from clinmlm.core.encoders.families import family_of
-from clinmlm.pretraining.model.head import Losses, loss_in_place, padded_vocabulary_loss
+from clinmlm.pretraining.model.head import Losses, loss_in_place, padded_vocabulary_loss, share_gradient
 from clinmlm.pretraining.model.tensors import Tensors
 from clinmlm.pretraining.model.type_head import type_head_of, type_loss
 
@@ -29,11 +29,11 @@ class PackedEncoder(nn.Module):
         assert family
         self.model, self.backbone = model, family(model, compiled, recompute)
         self.backbone.take_over_layers()
-        self._is_tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
+        words, self._handed_on = model.get_input_embeddings(), None
+        if words.weight is model.get_output_embeddings().weight and not compiled:
+            self._handed_on = share_gradient(words)
 
     def forward(self, batch: Tensors) -> Losses:
-        # The few rows that were looked up are then added into the head's gradient, with no second table of zeros.
-        self.model.get_input_embeddings().sparse = self._is_tied and batch.ids.is_cpu and not self.backbone.compiles
         type_head = type_head_of(self.model)
         hidden = self.backbone(batch, batch.masked if type_head is None else None)
         with torch.autocast(hidden.device.type, enabled=False):
@@ -48,7 +48,7 @@ class PackedEncoder(nn.Module):
         weight, bias = weights(self.model.get_output_embeddings())
         decoder = weight, weight.new_zeros(len(weight)) if bias is None else bias
         if suits(hidden) and not self.backbone.compiles:
-            return loss_in_place(_transform(hidden, *transform), *decoder, labels)
+            return loss_in_place(_transform(hidden, *transform), *decoder, labels, self._handed_on)
         return self.backbone.run(_head_loss, hidden, *transform, decoder, labels)
 
 

@@ -190,3 +190,17 @@ def test_transformers_alone_loads_the_model_and_agrees(finetuned, predict, tmp_p
     [[ours]] = (line["predicted"] for line in predict(model=folder, input=tmp_path, device="cpu"))
     assert ours["label"] == stock.config.id2label[column.item()] == "expects"
     assert ours["probability"] == pytest.approx(sure.item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [0.01, 100])
+def test_clipping_inside_adam_gives_the_weights_of_plain_clipping(size):
+    models = [torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)]
+    models[1].load_state_dict(models[0].state_dict())
+    optimizers = [torch.optim.AdamW(model.parameters(), 0.1, eps=0.1, fused=True) for model in models]
+    for model in models:
+        model(torch.ones(3)).sum().mul(size).backward()
+    loop.clip_gradients(models[0], optimizers[0], torch.device("cpu"))
+    torch.nn.utils.clip_grad_norm_(models[1].parameters(), loop.MAX_GRADIENT_NORM)
+    for optimizer in optimizers:
+        optimizer.step()
+    torch.testing.assert_close(*(model.state_dict() for model in models))

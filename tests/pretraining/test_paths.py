@@ -144,6 +144,13 @@ def test_frozen_weights_cost_no_backward_pass_and_leave_the_others_as_they_were(
     assert bias_gradients.call_count == 7 * products.has_own_products()  # the last layer's six, and the head's one
 
 
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_embeddings_match_tied_or_not_and_the_padding_tokens_lookups_teach_nothing(is_tied):
+    model, batch = make_model("bert", VOCABULARY, tie_word_embeddings=is_tied), batch_of()
+    batch.ids[1] = model.config.pad_token_id
+    assert_matches_stock(model, "packed", batch)
+
+
 def test_full_blocks_match():
     batch = full_blocks(mask_rate=0.5)
     assert to_tensors(batch, CPU).rows.is_full
