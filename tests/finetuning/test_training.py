@@ -10,7 +10,7 @@ from clinmlm.core.text.markers import add_markers
 from clinmlm.finetuning import FinetuneSettings
 from clinmlm.finetuning.training.averaging import WeightAverage
 from clinmlm.finetuning.training.embeddings import only_used_embeddings
-from clinmlm.finetuning.training.loop import Epoch, Loss, fit, length_grouped_batches, still_learning
+from clinmlm.finetuning.training.loop import Epoch, Loss, clip_gradients, fit, length_grouped_batches, still_learning
 from clinmlm.models import classifier as model
 from clinmlm.models.annotations import EVENT, LabelledNote
 from clinmlm.models.classifier import Classifier, make_builder
@@ -194,13 +194,13 @@ def test_transformers_alone_loads_the_model_and_agrees(finetuned, predict, tmp_p
 
 @pytest.mark.parametrize("size", [0.01, 100])
 def test_clipping_inside_adam_gives_the_weights_of_plain_clipping(size):
-    models = [torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)]
-    models[1].load_state_dict(models[0].state_dict())
-    optimizers = [torch.optim.AdamW(model.parameters(), 0.1, eps=0.1, fused=True) for model in models]
-    for model in models:
-        model(torch.ones(3)).sum().mul(size).backward()
-    loop.clip_gradients(models[0], optimizers[0], torch.device("cpu"))
-    torch.nn.utils.clip_grad_norm_(models[1].parameters(), loop.MAX_GRADIENT_NORM)
+    fused, plain = layers = [torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)]
+    plain.load_state_dict(fused.state_dict())
+    optimizers = [torch.optim.AdamW(layer.parameters(), 0.1, eps=0.1, fused=True) for layer in layers]
+    for layer in layers:
+        layer(torch.ones(3)).sum().mul(size).backward()
+    clip_gradients(fused, optimizers[0], torch.device("cpu"))
+    torch.nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
     for optimizer in optimizers:
         optimizer.step()
-    torch.testing.assert_close(*(model.state_dict() for model in models))
+    torch.testing.assert_close(fused.state_dict(), plain.state_dict())
