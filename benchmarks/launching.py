@@ -88,21 +88,22 @@ def first_step(options: argparse.Namespace) -> None:
     releases = {Path(sys.executable): options.corpus}
     if options.other:
         releases[options.other.absolute()] = options.other_corpus or options.corpus
-    turns = ["first start", *["clinmlm pretrain"] * options.turns]
-    turns += ["deepspeed launch/pretrain.py"] * (options.turns // 2)
-    seconds: dict[str, list[list[float]]] = {row: [[] for _ in releases] for row in turns}
+    rows = {"first start": 1, "clinmlm pretrain": options.turns, "deepspeed launch/pretrain.py": options.turns // 2}
     with tempfile.TemporaryDirectory() as caches:
-        for row in turns:
-            for side, (python, corpus) in enumerate(releases.items()):
-                command = deepspeed(python, 1) if "deepspeed" in row else [python.with_name("clinmlm"), "pretrain"]
-                command += ["--corpus", corpus, "--model", options.model, "--log_every", 1]
-                start = time.perf_counter()
-                with started(command, CORES[-1:], NUMBA_CACHE_DIR=f"{caches}/{side}") as job:
-                    lap([job], 1)
-                    seconds[row][side].append(time.perf_counter() - start)
-    for row, (ours, *others) in seconds.items():
-        against = [f", against {spread(other)} s: {spread(ratios(ours, other), 2)}" for other in others]
-        print(f"to the first step, {row}: {spread(ours)} s", *against, sep="", flush=True)
+
+        def seconds(row: str, side: int, python: Path, corpus: str) -> float:
+            command = deepspeed(python, 1) if "deepspeed" in row else [python.with_name("clinmlm"), "pretrain"]
+            command += ["--corpus", corpus, "--model", options.model, "--log_every", 1]
+            start = time.perf_counter()
+            with started(command, CORES[-1:], NUMBA_CACHE_DIR=f"{caches}/{side}") as job:
+                lap([job], 1)
+                return time.perf_counter() - start
+
+        for row in filter(rows.get, rows):
+            laps = [[seconds(row, side, *each) for side, each in enumerate(releases.items())] for _ in range(rows[row])]
+            ours, *others = zip(*laps, strict=True)
+            against = [f", against {spread(other)} s: {spread(ratios(ours, other), 2)}" for other in others]
+            print(f"to the first step, {row}: {spread(ours)} s", *against, sep="", flush=True)
 
 
 def two_ranks(options: argparse.Namespace) -> None:
