@@ -19,8 +19,9 @@ _UNUSED: dict[str, tuple[str, ...]] = {
     "numba": (),
     "numba.np.arraymath": ("scipy.linalg",),  # for np.convolve, which has a plain loop too
     "pyarrow": (),
+    "tensorboard.summary": ("boto3",),  # for events in a bucket
     "torch": (),
-    "transformers": ("scipy", "sklearn"),  # for detecting objects and generating text
+    "transformers": ("scipy", "sklearn", "trio"),  # for detecting objects, generating text and asynchronous requests
     "transformers.modeling_utils": ("scipy", "sklearn"),
 }
 _LISTS_MODELS = "transformers.utils.import_utils"
@@ -28,7 +29,8 @@ _LISTS_MODELS = "transformers.utils.import_utils"
 
 def quicken_imports() -> None:
     """For a process that runs nothing but clinmlm, since the libraries remember what they did not find."""
-    sys.modules.setdefault("accelerate", None)  # type: ignore[arg-type]  # which transformers needs only for Trainer
+    for name in ("accelerate", "kernels"):  # which transformers needs only for Trainer, and for code from the hub
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     sys.meta_path.insert(0, _Finder())
     atexit.register(_end_quietly)  # the first to be registered runs last
 

@@ -91,7 +91,7 @@ def _fit_vocabulary(
 ) -> PreTrainedTokenizerBase:
     """Gives the model a row for each of the corpus's tokens, and returns the tokenizer to export."""
     own = load_twin_tokenizer(settings.model, tokenizer)
-    if extends(own, tokenizer) and len(own) > len(tokenizer):
+    if len(own) > len(tokenizer) and extends(own, tokenizer):
         return own
     if not extends(tokenizer, own) and not settings.replace_vocabulary:
         raise ClinmlmError(

@@ -7,7 +7,7 @@ from transformers import AutoConfig, BertForMaskedLM, modeling_utils
 
 from clinmlm.core.encoders.pretrained import grow_embeddings, load_pretrained, load_tokenizer
 from clinmlm.core.errors import ClinmlmError
-from tests.pretraining.made_up import make_model
+from tests.pretraining.made_up import make_model, save_model
 
 
 @pytest.mark.parametrize(
@@ -77,3 +77,23 @@ def test_no_kernel_is_fetched_from_the_hub(tmp_path, monkeypatch):
     make_model().save_pretrained(tmp_path)
     monkeypatch.setenv("USE_HUB_KERNELS", "YES")
     assert not load_pretrained(BertForMaskedLM, str(tmp_path)).use_kernels
+
+
+@pytest.mark.parametrize("lacks", [None, "tokenizer_config.json", "model.safetensors", "the newest commit"])
+def test_the_hub_is_asked_once_about_a_model_that_is_whole_in_its_cache(tmp_path, monkeypatch, lacks):
+    repository, name = tmp_path / f"models--made-up--{tmp_path.name}", f"made-up/{tmp_path.name}"
+    snapshot = save_model(repository / "snapshots" / (commit := "a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    files = [path.name for path in snapshot.iterdir()]
+    listed = [mock.Mock(rfilename=file) for file in [*files, "README.md", "onnx/config.json"]]
+    (snapshot / str(lacks)).unlink(missing_ok=True)
+    hub = mock.Mock(return_value=mock.Mock(sha="b" * 40 if lacks == "the newest commit" else commit, siblings=listed))
+    monkeypatch.setattr("huggingface_hub.model_info", hub)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    load_pretrained(loader := mock.Mock(), name)
+    assert loader.from_pretrained.call_args.kwargs["local_files_only"] == (not lacks)
+    if not lacks:
+        load_tokenizer(name).save_pretrained(tmp_path / "saved")
+        assert not json.loads((tmp_path / "saved" / "tokenizer_config.json").read_text())["local_files_only"]
+    assert hub.call_count == 1

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,8 @@ _ASK_FOR_NOTHING_ELSE = {
 }
 _RESTORE = "restore the folder, or make the model again"
 _WEIGHTS = (".safetensors", ".bin", ".onnx")
+_WHOLE_WEIGHTS, _SMALL_FILES = {"model.safetensors", "pytorch_model.bin"}, (".json", ".txt", ".model")
+_HUB_SECONDS = 3
 _CAPITALISED = re.compile("[A-Z][a-z]+")
 _LEAST_CASED_SHARE = 0.01  # of a vocabulary; BERT's cased one has 28%, and its uncased one none
 
@@ -36,6 +39,7 @@ def load_pretrained(auto_class: Any, name: str, **options: Any) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     with held_model(name) as model:
+        options["local_files_only"] = options.get("local_files_only") or _is_whole_in_cache(model)
         try:
             return auto_class.from_pretrained(model, trust_remote_code=False, **options)
         except Exception as error:  # the hub, safetensors and tokenizers each raise their own kinds
@@ -43,6 +47,23 @@ def load_pretrained(auto_class: Any, name: str, **options: Any) -> Any:
             raise ClinmlmError(
                 f"{name}: cannot be loaded ({cause}); give a Hugging Face model name or, offline, a whole model folder"
             ) from None
+
+
+@cache
+def _is_whole_in_cache(name: str) -> bool:
+    """For a hub's model at its newest. It takes one request, where transformers makes several for each load."""
+    from huggingface_hub import model_info, try_to_load_from_cache
+
+    if Path(name).exists():
+        return False
+    try:
+        info = model_info(name, timeout=_HUB_SECONDS)
+    except Exception:  # transformers then says why, or does without the hub
+        return False
+    listed = {file.rfilename for file in info.siblings or () if "/" not in file.rfilename}
+    places = {file: try_to_load_from_cache(name, file) for file in listed}
+    held = {file for file, place in places.items() if isinstance(place, str) and Path(place).parent.name == info.sha}
+    return bool(held & _WHOLE_WEIGHTS) and not any(file.endswith(_SMALL_FILES) for file in listed - held)
 
 
 def load_config(name: str) -> Any:
@@ -84,7 +105,9 @@ def load_tokenizer(name: str, keep_case: bool | None = None) -> "PreTrainedToken
     The files of some cased models, such as BioBERT, say nothing, and transformers then takes them for uncased.
     """
     with held_model(name) as model:
-        return _load_tokenizer(model, keep_case)
+        tokenizer = _load_tokenizer(model, keep_case)
+    tokenizer.init_kwargs["local_files_only"] = False  # which is saved with it, and must not depend on the cache
+    return tokenizer
 
 
 def _load_tokenizer(name: str, keep_case: bool | None) -> "PreTrainedTokenizerBase":
