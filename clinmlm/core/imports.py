@@ -14,7 +14,7 @@ from clinmlm.core.processes import without_collector
 
 # Each large module, and what it imports wherever that is installed, for work that we never ask of it.
 _UNUSED: dict[str, tuple[str, ...]] = {
-    "apache_beam": (),
+    "apache_beam": ("pandas",),  # for its data frames
     "deepspeed": (),
     "numba": (),
     "numba.np.arraymath": ("scipy.linalg",),  # for np.convolve, which has a plain loop too

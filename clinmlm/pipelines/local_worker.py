@@ -1,6 +1,6 @@
 """A worker process of the local runner: Beam's own, but silent, and gone as soon as the launcher is."""
 
-import gc
+import importlib
 import io
 import logging
 import os
@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from clinmlm.core.processes import without_collector
+from clinmlm.core.imports import quicken_imports
 
 
 def _end_with(launcher: int) -> None:
@@ -25,10 +25,10 @@ def main() -> None:
     logging.disable()
     # Beam names a TCP port for logs, where nothing listens, and the worker would wait a minute for it.
     os.environ.pop("LOGGING_API_SERVICE_DESCRIPTOR", None)
-    with without_collector():
-        from apache_beam.runners.worker import sdk_worker_main
+    quicken_imports()
+    importlib.import_module("pyarrow")  # before Beam does, so that neither imports pandas
+    from apache_beam.runners.worker import sdk_worker_main
 
-        gc.freeze()
     sys.stderr = io.StringIO()  # Beam prints a task's error here, and also sends it to the launcher
     sdk_worker_main.main(sys.argv[:1])
     os._exit(0)  # nothing is left to save, and tearing Beam down takes a second

@@ -78,6 +78,7 @@ class Workspace:
             return True
         return False
 
+    @lru_cache(maxsize=2)  # noqa: B019
     def settings(self) -> Any:
         return self.settings_type(**self.read_once("settings"))
 
