@@ -161,7 +161,7 @@ def main() -> None:
     texts = [text[: arguments.chars] for text in gold.texts(arguments.archive, 10**8)]
     flags = [str(Path(flag).resolve()) if Path(flag).exists() else flag for flag in flags]
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["XDG_STATE_HOME"] = folder
+        os.environ["XDG_STATE_HOME"] = f"{folder}/state"
         os.chdir(folder)
         measures[arguments.measure](partial(write_notes, texts), arguments.notes, flags)
 

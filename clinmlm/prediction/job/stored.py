@@ -57,7 +57,8 @@ def plan_listing(work: Workspace) -> int:
 
 def list_notes(work: Workspace, task: int) -> None:
     """A damaged segment gives no entries, so its notes are done again."""
-    entries, sizes, known = [ENTRIES.schema.empty_table()], [], segments(work)
+    entries, known = [ENTRIES.schema.empty_table()], segments(work)
+    sizes: list[list[int] | None] = []
     for number in range(*work.read_once("listings")[task]):
         is_part = isinstance(segment := known[number], Part)
         try:

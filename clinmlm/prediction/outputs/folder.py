@@ -96,7 +96,7 @@ class Folder:
         outdated = set(self._own_files()) - current
         by_number = {part_number(part.name): part for part in waiting}
         replaced: dict[str, list[str]] = {part.name: [] for part in waiting}
-        gone = []
+        gone: list[str] = []
         for path in outdated:
             successor = by_number.get(part_number(path))
             (replaced[successor.name] if successor else gone).append(path)
