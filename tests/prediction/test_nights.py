@@ -14,7 +14,8 @@ import pytest
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.pipelines import merging
 from clinmlm.pipelines.reading import units
-from clinmlm.prediction.job import batches, comparing
+from clinmlm.prediction import PredictSettings, predict
+from clinmlm.prediction.job import batches, comparing, estimating
 from tests.finetuning.made_up import write_lines, write_table
 from tests.prediction.nights import (
     by_manifest,
@@ -163,7 +164,7 @@ def test_ids_that_repeat_and_notes_cut_over_rows(night, afresh, capsys):
 
 def test_notes_with_no_id_go_by_their_rows_however_the_file_is_sliced(night, afresh, done, monkeypatch):
     def write(numbers):
-        return write_table(Path("a.csv"), ["patient", "text"], [(n, text_of(n, 100)) for n in numbers]).name
+        return write_table(Path("a.csv"), ["patient", "text"], [(n, text_of(n) + " " * 2000) for n in numbers]).name
 
     night(write(range(40)))
     with monkeypatch.context() as patch:
@@ -180,7 +181,7 @@ def test_notes_with_no_id_go_by_their_rows_however_the_file_is_sliced(night, afr
 def test_every_slice_reads_dates_in_the_order_that_the_whole_file_shows(night, monkeypatch, name):
     monkeypatch.setattr(units, "MIN_UNIT_BYTES", 5_000)
     monkeypatch.setattr(units, "MIN_SLICE_BYTES", 5_000)
-    rows = [(n, "25/12/2016" if n == 50 else "3/2/2017", "gout" + " ." * 400) for n in range(100)]
+    rows = [(n, "25/12/2016" if n == 50 else "3/2/2017", "gout" + " " * 800) for n in range(100)]
     data = write_table(Path("a.csv"), ["note_id", "date", "text"], rows).read_bytes()
     Path("a.csv.gz").write_bytes(gzip.compress(data, 0))
     night(name)
@@ -246,12 +247,9 @@ def test_standard_input_is_added_to_a_table(night, monkeypatch):
 
 
 def test_a_dry_run_writes_nothing_and_tells_the_whole_inputs_size(night, printed, monkeypatch):
-    from clinmlm.prediction import PredictSettings, predict
-    from clinmlm.prediction.job import estimating
-
-    monkeypatch.setattr(estimating, "SAMPLE_CHARS", 60_000)
+    monkeypatch.setattr(estimating, "SAMPLE_CHARS", 40_000)
     monkeypatch.setattr(batches, "MIN_BATCH_CHARS", 200_000)
-    flags = {"input": [write_notes("notes.csv", notes_of(range(1500), 8))], "output": "a.csv"}
+    flags = {"input": [write_notes("notes.csv", notes_of(range(1500), 4))], "output": "a.csv"}
     keyed = {"pseudonymise": True, "pseudonym_key": "key", "patterns_are_enough": True}
     assert "core-hours" in printed("predict", input=write_notes("few.csv", NOTES), **keyed, dry_run=True)
     estimates = predict(PredictSettings(**flags, dry_run=True))

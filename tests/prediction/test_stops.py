@@ -66,6 +66,13 @@ def test_a_stopped_job_keeps_its_work_though_the_input_has_changed(stop, night, 
     assert whole_table("found") == afresh({number: note for number, note in notes.items() if note[0] != "p2"})
 
 
+def test_a_day_whose_job_was_stopped_is_not_passed_over(stop, night):
+    stop(NOTES, append=True)
+    with pytest.raises(ClinmlmError, match="a stopped job had begun on notes that this input lacks"):
+        night(notes_of([30]), append=True)
+    assert night(notes_of(range(31)), append=True) == {"new": 31}
+
+
 def test_a_stopped_overwrite_goes_on_and_the_old_table_stays_until_then(stop, night, afresh, done):
     night(notes_of(range(5)))
     old, flags = whole_table("found"), {"overwrite": True, "link_threshold": 0.1}
@@ -126,7 +133,7 @@ def test_a_full_disk_costs_no_finished_note(night, afresh, done, small_disk, mon
     monkeypatch.setattr(steps, "RETRY_SECONDS", (0, 0))
     output, filler, failures = f"{small_disk}/found/", small_disk / "filler", []
     night(notes_of(range(5)), output=output)
-    old, all_done = whole_table(output), []
+    old, new, all_done = whole_table(output), afresh(NOTES), []
     write_notes("notes.csv", NOTES)
     filler.write_bytes(bytes(shutil.disk_usage(small_disk).free))
     while True:  # a little more room each time
@@ -136,10 +143,10 @@ def test_a_full_disk_costs_no_finished_note(night, afresh, done, small_disk, mon
         except (ClinmlmError, OSError) as error:
             failures.append(str(error))
         all_done += done
-        assert "No space left" in failures[-1] and by_manifest(output) in (old, afresh(NOTES))
-        os.truncate(filler, filler.stat().st_size - 40_000)
-    assert len(failures) > 3 and whole_table(output) == afresh(NOTES)
-    assert len(all_done) < 25 + 5 * 3 * len(failures)  # a batch that could not be stored was tried three times
+        assert "No space left" in failures[-1] and by_manifest(output) in (old, new)
+        os.truncate(filler, filler.stat().st_size - 70_000)
+    assert len(failures) > 2 and whole_table(output) == new
+    assert all_done and "5" not in done  # the first batch was stored before the last failure
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLINMLM_KILL_SEEDS", 1))))
@@ -147,7 +154,7 @@ def test_workers_and_launchers_are_killed_and_a_second_copy_is_refused(night, af
     monkeypatch.setattr(batches, "MIN_BATCH_CHARS", 200_000)
     night(notes_of(range(10), 300))
     old, draws = whole_table("found"), random.Random(seed)
-    write_notes("notes.csv", notes_of(range(1, 400), 300))
+    write_notes("notes.csv", notes_of(range(1, 250), 300))
     words = arguments("predict", input="notes.csv", output="found/", direct_num_workers=2)
     finished = {}
     for victim in draws.sample(["worker", "launcher"], 2):

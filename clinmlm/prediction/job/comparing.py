@@ -89,7 +89,8 @@ def _judge(
     in_part, in_input = entries["origin"] == PART, entries["origin"] == INPUT
     is_first = _starts(key, entries["digest"], row)
     names, versions = np.cumsum(_starts(key)), np.cumsum(is_first)
-    opted_out = in_part & np.any([np.zeros_like(in_part), *is_listed.values()], axis=0)
+    is_excluded = np.any([np.zeros_like(in_part), *is_listed.values()], axis=0)
+    opted_out = in_part & is_excluded
     stays = _in_any(versions, in_input)
     if appends:  # a note that names no patient may be an excluded one's, as when it is read
         is_replaced = _in_any(names, in_input) & (row == 0)
@@ -109,6 +110,7 @@ def _judge(
         "opted_out": opted_out,
         "kept": kept,
         "resumed": fresh & ~in_input,
+        "abandoned": is_first & ~in_part & ~is_excluded & ~_in_any(names, in_input),
         "other_patient": changed & (former_patient[names] != patient) & (former_patient[names] != NO_PATIENT),
         "sharing_an_id": present & (row == 0) & (np.bincount(names, present)[names] > 1),
         "with_no_id": present & (row > 0),
@@ -164,6 +166,11 @@ def _too_great_a_loss(work: Workspace, counts: Counter[str]) -> ClinmlmError | N
         return ClinmlmError(
             f"{settings.output}: {lost:,} of its {stored:,} notes would lose their rows, so nothing was changed;"
             f" give the whole input, or --append for a day's notes alone, or {allow}"
+        )
+    if settings.append and counts["abandoned"] and share < 1:  # its day would be missing from the table for good
+        return ClinmlmError(
+            f"{settings.output}: a stopped job had begun on notes that this input lacks; first run its command again,"
+            f" or give its notes too, or {allow}"
         )
     read = counts["new"] + counts["changed"] + counts["unchanged"]
     if counts["other_patient"] > max(share * read, _FEW):

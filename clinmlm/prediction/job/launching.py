@@ -98,11 +98,11 @@ def _update(
 def _describe(
     settings: PredictSettings, stopped: Begun | None, table: Manifest | None
 ) -> tuple[ChainDescription, dict[str, Any]]:
-    """A table keeps its precision, and so does a stopped job, unless other models are to overwrite its work."""
+    """A table keeps its precision, and so does a stopped job that goes on."""
     earlier = stopped if settings.overwrite or not table else table
     chain = describe_chain(settings, earlier.settings.get("precision", ()) if earlier else ())
     deciding = deciding_settings(settings, chain)
-    if earlier and settings.overwrite and deciding != earlier.settings:
+    if stopped and earlier is stopped and deciding != stopped.settings:
         return _describe(settings, None, None)
     return chain, deciding
 

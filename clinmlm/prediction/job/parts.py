@@ -26,7 +26,7 @@ FILE_PART_ROWS = 50_000  # for a single file, whose parts only share out the wri
 _SEGMENTS_AT_ONCE = 16
 
 
-class Source(NamedTuple):
+class Kept(NamedTuple):
     """A segment, and what it keeps."""
 
     segment: int | str  # its number, or the path of a new piece
@@ -37,10 +37,10 @@ class Source(NamedTuple):
 
 def plan_parts(work: Workspace) -> int:
     table, known = (basis := basis_of(work)).table, segments(work)
-    stored = _stored_sources(work)
+    stored = _kept_of_stored(work)
     old = [each for each in stored if each.segment < len(table.parts) and (each.notes or not each.loses)]
     pieces = [each for each in stored if each.segment >= len(table.parts) and each.notes]
-    pieces += [Source(*report[:3]) for report in batch_reports(work)]
+    pieces += [Kept(*report[:3]) for report in batch_reports(work)]
     pieces.sort(key=lambda each: each.segment if isinstance(each.segment, str) else known[each.segment])
     most_rows = PART_ROWS if work.settings().is_folder else FILE_PART_ROWS
 
@@ -69,7 +69,7 @@ def plan_parts(work: Workspace) -> int:
     return len(groups)
 
 
-def _stored_sources(work: Workspace) -> list[Any]:
+def _kept_of_stored(work: Workspace) -> list[Any]:
     """Of the segments that are not damaged. It also stores which notes each loses."""
     sizes, sources = segment_sizes(work), []
     DROPPED.finish(work)
@@ -82,7 +82,7 @@ def _stored_sources(work: Workspace) -> list[Any]:
                 lost_notes, lost_rows = int(own.sum()), int(dropped["size"].to_numpy()[own].sum())
                 if 0 < lost_notes < size[0]:
                     work.write(f"{FOLDER}/dropped-{number}", ordinals[own].tolist())
-                sources.append(Source(number, size[0] - lost_notes, size[1] - lost_rows, bool(lost_notes)))
+                sources.append(Kept(number, size[0] - lost_notes, size[1] - lost_rows, bool(lost_notes)))
     return sources
 
 
@@ -92,7 +92,7 @@ def write_part(schemas: dict[str, pa.Schema], work: Workspace, task: int) -> Non
     suffix = PARQUET if settings.is_folder else PurePosixPath(settings.output).suffix.lower()
     encoders = {table: Encoder(schema, suffix) for table, schema in schemas.items()}
     encoders[NOTES], truncated = Encoder(NOTE_LIST, PARQUET), 0
-    for source in map(Source._make, sources):
+    for source in map(Kept._make, sources):
         segment = source.segment if isinstance(source.segment, str) else known[source.segment]
         dropped = work.read(f"{FOLDER}/dropped-{source.segment}") if source.loses else []
         for table, rows in _kept_rows(work, segment, dropped):
