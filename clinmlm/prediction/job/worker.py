@@ -1,5 +1,6 @@
 """A worker's models and lexicons: how they reach it, and which device they get."""
 
+import gc
 import os
 import socket
 import threading
@@ -53,8 +54,12 @@ def tables_of(job: Job, work: Workspace, notes: Sequence[Note]) -> Tables:
         with ExitStack() as files, ExitStack() as held:
             with setting_up() if job.is_staged else nullcontext():
                 maker = _load(job, work, files, held)
+            tables = maker(notes)  # which opens what is left of the files
+            if job.has_staged_models:  # Spark has the collector walk through every object after each task
+                gc.freeze()
+                held.callback(gc.unfreeze)
             _loaded[work] = maker, held.pop_all()
-            return maker(notes)  # which opens what is left of the files
+        return tables
 
 
 def unload() -> None:
