@@ -29,7 +29,6 @@ class SharedEncoder:
         self._readouts: list[Readout] = []
         self._cache: OrderedDict[bytes, Outputs] = OrderedDict()
         self._bytes = 0
-        self.tokens_asked = self.tokens_encoded = 0
 
     def add(self, readout: Readout) -> int:
         """Gives its place among a sequence's outputs."""
@@ -45,8 +44,6 @@ class SharedEncoder:
         passes = in_threads(self._read, list(_passes(list(new.values()))), self._threads)
         self._cache.update(zip(new, (outputs for each in passes for outputs in each), strict=True))
         self._bytes += sum(_size(key, self._cache[key]) for key in new)
-        self.tokens_asked += sum(each.shape[-1] for each in sequences)
-        self.tokens_encoded += sum(each.shape[-1] for each in new.values())
         found = [self._cache[key] for key in keys]
         for key in distinct:
             self._cache.move_to_end(key)
