@@ -4,12 +4,14 @@ import contextlib
 import logging
 import math
 import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import deepspeed
 import torch
 from torch import nn
 
+from clinmlm.core.encoders.cpu.launching import in_plain_torch
 from clinmlm.pretraining.cluster.group import Cluster
 from clinmlm.pretraining.config.file import BatchLayout
 from clinmlm.pretraining.data.batch import FILLER, Batch, share
@@ -116,11 +118,16 @@ class Trainer:
             types = types.with_no_predictions(len(part.type_labels))
         return Losses(total, each[: len(part.labels)], types)
 
-    def _eager_if_profiled(self) -> contextlib.AbstractContextManager[Any]:
-        """The config's profiler wraps torch's functions, which the compiler would trace. All ranks run one graph."""
+    @contextlib.contextmanager
+    def _eager_if_profiled(self) -> Iterator[None]:
+        """The config's profiler wraps torch's functions, which the compiler would trace and the CPU kernels pass by."""
         engine = self.engine
         is_profiled = engine.flops_profiler_enabled() and engine.global_steps == engine.flops_profiler_profile_step()
-        return torch.compiler.set_stance("force_eager") if is_profiled else contextlib.nullcontext()
+        with contextlib.ExitStack() as stack:
+            if is_profiled:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+                stack.enter_context(in_plain_torch())
+            yield
 
     def _seed_dropout(self, step: int) -> None:
         """Seeded anew at each step, so a checkpoint needs no generator's state."""

@@ -116,20 +116,18 @@ def test_attention(dtype, queries, rate):
     keys, heads = [1, 70, 33, 2], 3
     query_rows, key_rows = (Rows(torch.tensor([0, *each]).cumsum(0), sum(each), max(each)) for each in (queries, keys))
     inputs = [torch.randn(sum(each), heads, 24).to(dtype) for each in (queries, keys, keys)]
-    mask = draw_mask(inputs[0], rate, max(keys), heads) if rate else None
+    height = len(keys) * heads * max(queries)
+    mask = draw_mask(inputs[0], rate, max(keys), height) if rate else None
 
     def plain(query, key, value):
-        factors = dropout(torch.ones(heads * len(query), max(keys), dtype=torch.float64), mask)
-        blocks = (
-            query.split(queries),
-            key.split(keys),
-            value.split(keys),
-            factors.view(heads, len(query), -1).split(queries, 1),
-        )
+        factors = dropout(torch.ones(height, max(keys), dtype=torch.float64), mask).unflatten(0, (len(keys), heads, -1))
+        blocks = query.split(queries), key.split(keys), value.split(keys), factors
         results = []
         for own_query, own_key, own_value, own_factors in zip(*blocks, strict=True):
             shares = (torch.einsum("qhs,khs->hqk", own_query, own_key) / 24**0.5).softmax(2)
-            results.append(torch.einsum("hqk,khs->qhs", shares * own_factors[..., : len(own_key)], own_value))
+            results.append(
+                torch.einsum("hqk,khs->qhs", shares * own_factors[:, : len(own_query), : len(own_key)], own_value)
+            )
         return torch.cat(results)
 
     assert_twins(lambda *given: Attention.apply(*given, query_rows, key_rows, mask), plain, *inputs)

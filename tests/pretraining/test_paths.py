@@ -242,8 +242,7 @@ def test_counted_flops_are_those_that_run(monkeypatch, path):
     model = make_model("bert", VOCABULARY).train()  # with dropout, CPU attention is plain matrix products
     batch = full_blocks(mask_rate=0.5)
     counted = FlopCounter(model, path)(batch)
-    monkeypatch.setattr(launching, "_DTYPES", set())  # torch can count only its own operators
     monkeypatch.setattr(head, "VOCABULARY_MULTIPLE", 1)
-    with FlopCounterMode(display=False) as counter:
+    with launching.in_plain_torch(), FlopCounterMode(display=False) as counter:
         make_encoder(model, path)(to_tensors(batch, CPU))[0].backward()
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.01)

@@ -36,7 +36,8 @@ def attend(
         padded = query_rows.pad(query), key_rows.pad(key), key_rows.pad(value)
         return query_rows.unpad(_fused(*padded, rate, None if key_rows.is_full else key_rows.real[:, None, None]))
     if suits(query) and key_rows.longest <= LONGEST_BLOCK:
-        mask = draw_mask(query, rate, key_rows.longest, query.shape[1]) if rate else None
+        height = query_rows.blocks * query.shape[1] * query_rows.longest
+        mask = draw_mask(query, rate, key_rows.longest, height) if rate else None
         return Attention.apply(query, key, value, query_rows, key_rows, mask)
     blocks = zip(query_rows.split(query), key_rows.split(key), key_rows.split(value), strict=True)
     return torch.cat([_fused(q[None], k[None], v[None], rate).squeeze(0) for q, k, v in blocks if len(q)])

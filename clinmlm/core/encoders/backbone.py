@@ -1,7 +1,8 @@
 """What the families of encoders share: the walk through the layers, and the arithmetic that all of them have.
 
 A family runs the Hugging Face module's own weights. Its arithmetic is in plain functions of tensors, so that one
-compiled copy of each serves every layer and every batch shape.
+compiled copy of each serves every layer and every batch shape on a GPU. On a CPU, `linear`, `gelu`, `norm`, `dropout`
+and `attend` call the kernels in `cpu/`.
 """
 
 from abc import ABC, abstractmethod

@@ -23,8 +23,8 @@ class Mask(NamedTuple):
     scale: Tensor
 
 
-def draw_mask(like: Tensor, rate: float, width: int | None = None, heads: int = 1) -> Mask:
-    sizes = heads * len(like), width or like.shape[1]
+def draw_mask(like: Tensor, rate: float, width: int | None = None, height: int | None = None) -> Mask:
+    sizes = height or len(like), width or like.shape[1]
     rows, columns = (torch.randint(-(2**31), 2**31, [n], dtype=torch.int32, device=like.device) for n in sizes)
     return Mask(rows, columns, *_limits(rate, like.device))
 

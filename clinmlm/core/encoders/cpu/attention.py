@@ -15,7 +15,7 @@ LONGEST_BLOCK = 512  # past this, keeping every share for the backward pass take
 
 
 class Attention(torch.autograd.Function):
-    """Takes (rows, heads, head size) thrice. The dropout mask has a row for each head of each query, head by head."""
+    """Takes (rows, heads, head size) thrice. The dropout mask is of (blocks * heads * most queries, most keys)."""
 
     @staticmethod
     def forward(
@@ -62,12 +62,12 @@ def _forward(job: Any) -> None:
     part, parts, given = take(job, 13)
     result, query, key, value, shares, scratch, query_bounds, key_bounds = given[:8]
     heads, mask, is_paired, no_bias = integer(given[8], 0), given[9:], query.size == 2, dense(0, 0, 0)
-    scale = (query.columns // heads) ** -0.5
-    for number in range(part, (query_bounds.columns - 1) * heads, parts):
+    scale, count = (query.columns // heads) ** -0.5, (query_bounds.columns - 1) * heads
+    for number in range(part, count, parts):
         block, head = number // heads, number % heads
         queries, keys = _head_of(query, query_bounds, block, head, heads), _head_of(key, key_bounds, block, head, heads)
-        first = head * query.rows + integer(query_bounds, block)
-        own_shares = window(shares, first, queries.rows, 0, keys.rows)
+        own_shares = window(shares, head * query.rows + integer(query_bounds, block), queries.rows, 0, keys.rows)
+        first = number * (mask[0].columns // count)
         scores, free = _square(scratch.address + part * scratch.row_step, queries.rows, keys.rows)
         multiply(scores, queries, transposed(keys), no_bias, free, is_paired)
         for row in range(queries.rows):
@@ -85,8 +85,8 @@ def _backward(job: Any) -> None:
     part, parts, given = take(job, 16)
     to_query, to_key, to_value, gradient, query, key, value, shares, scratch, query_bounds, key_bounds = given[:11]
     heads, mask, is_paired, no_bias = integer(given[11], 0), given[12:], query.size == 2, dense(0, 0, 0)
-    scale = (query.columns // heads) ** -0.5
-    for number in range(part, (query_bounds.columns - 1) * heads, parts):
+    scale, count = (query.columns // heads) ** -0.5, (query_bounds.columns - 1) * heads
+    for number in range(part, count, parts):
         block, head = number // heads, number % heads
         of_queries, of_keys = (query_bounds, block, head, heads), (key_bounds, block, head, heads)
         queries, keys, to_result = (
@@ -94,8 +94,8 @@ def _backward(job: Any) -> None:
             _head_of(key, *of_keys),
             _head_of(gradient, *of_queries),
         )
-        first = head * query.rows + integer(query_bounds, block)
-        own_shares = window(shares, first, queries.rows, 0, keys.rows)
+        own_shares = window(shares, head * query.rows + integer(query_bounds, block), queries.rows, 0, keys.rows)
+        first = number * (mask[0].columns // count)
         to_scores, free = _square(scratch.address + part * scratch.row_step, queries.rows, keys.rows)
         kept_shares, free = _square(free, queries.rows, keys.rows)
         multiply(to_scores, to_result, transposed(_head_of(value, *of_keys)), no_bias, free, is_paired)

@@ -7,7 +7,8 @@ part's number and its arguments. It allocates nothing and checks no bounds, so i
 import ctypes
 import zlib
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,17 @@ inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True,
 def suits(rows: Tensor, *more: torch.dtype) -> bool:
     """Whether the kernels can work in this tensor's place and precision, and in `more` precisions."""
     return not torch.compiler.is_compiling() and rows.is_cpu and {rows.dtype, *more} <= _DTYPES
+
+
+@contextmanager
+def in_plain_torch() -> Iterator[None]:
+    """Inside, no kernel suits, so that what counts torch's operators sees all the arithmetic."""
+    known = set(_DTYPES)
+    _DTYPES.clear()
+    try:
+        yield
+    finally:
+        _DTYPES.update(known)
 
 
 def parts_for(work: int) -> int:

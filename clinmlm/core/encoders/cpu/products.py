@@ -133,7 +133,8 @@ def multiply(result: Matrix, left: Matrix, right: Matrix, bias: Matrix, scratch:
 
 @inlined
 def _add_product(result: Matrix, left: Matrix, right: Matrix, start: Matrix, scratch: int, is_paired: bool) -> None:
-    depth = left.columns + is_paired >> is_paired
+    """The tiles read `left` where it lies if it is in words already, in panels if it is transposed, or else a copy."""
+    depth = (left.columns + is_paired) >> is_paired
     room = _rounded_up(max(depth, 1), LANES)
     sums = dense(scratch, TILE_ROWS, TILE_COLUMNS)
     panels = scratch + 4 * TILE_ROWS * TILE_COLUMNS
@@ -159,9 +160,8 @@ def _add_product(result: Matrix, left: Matrix, right: Matrix, start: Matrix, scr
                 within = row % LEFT_PANEL
                 panel = words.address + (0 if is_read_once else row - within) * words.row_step
                 if is_read_once and not within:
-                    _lay_out(
-                        window(transposed(left), 0, left.columns, row, LEFT_PANEL), panel, LEFT_PANEL, room, is_paired
-                    )
+                    due = window(left, row, LEFT_PANEL, 0, left.columns)
+                    _lay_out(transposed(due), panel, LEFT_PANEL, room, is_paired)
                 tile = Matrix(panel + 4 * within, tile.rows, depth, 4, 4 * LEFT_PANEL, 4)
                 share = panel + (0 if is_read_once else LEFT_PANEL + within) * words.row_step  # of the next panel
                 coming = Matrix(share, TILE_ROWS, depth, 4 * TILE_ROWS, 4 * TILE_ROWS, 4)

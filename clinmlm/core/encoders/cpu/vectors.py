@@ -5,6 +5,7 @@ Left to vectorize plain loops, the compiler cannot use bf16 products, and does t
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -123,10 +124,10 @@ def _load(builder: Any, matrix: Matrix, row: Any, column: Any, fill: Any) -> Any
     def write(is_bf16: bool) -> None:
         kind = _HALVES if is_bf16 else _WORDS
         place, name = _pointer(builder, matrix, row, column, kind), f"llvm.masked.load.v{LANES}{kind.element}.p0"
-        with _is_whole(builder, matrix, column) as (whole, partial):
+        with _is_whole(builder, matrix, column) as (whole, end):
             with whole:
                 builder.store(widened(builder.load(place, align=1)), result)
-            with partial:
+            with end:
                 inside = _inside(builder, matrix, column)
                 bits = _call(builder, name, kind, place, _I32(1), inside, kind(None))
                 builder.store(builder.select(inside, widened(bits), fill), result)
@@ -136,7 +137,7 @@ def _load(builder: Any, matrix: Matrix, row: Any, column: Any, fill: Any) -> Any
 
 
 # Both read LANES values of a row. Past its end, the first gives zeros and the second its last argument.
-load = _instruction(VECTOR, MATRIX, types.int64, types.int64)(lambda *given: _load(*given, _FLOATS(None)))
+load = _instruction(VECTOR, MATRIX, types.int64, types.int64)(partial(_load, fill=_FLOATS(None)))
 load_or = _instruction(VECTOR, MATRIX, types.int64, types.int64, VECTOR)(_load)
 
 
@@ -148,10 +149,10 @@ def store(builder: Any, matrix: Matrix, row: Any, column: Any, values: Any) -> N
         kind = _HALVES if is_bf16 else _WORDS
         bits = builder.bitcast(builder.fptrunc(values, ir.VectorType(_BF16, LANES)) if is_bf16 else values, kind)
         place, name = _pointer(builder, matrix, row, column, kind), f"llvm.masked.store.v{LANES}{kind.element}.p0"
-        with _is_whole(builder, matrix, column) as (whole, partial):
+        with _is_whole(builder, matrix, column) as (whole, end):
             with whole:
                 builder.store(bits, place, align=1)
-            with partial:
+            with end:
                 _call(builder, name, ir.VoidType(), bits, place, _I32(1), _inside(builder, matrix, column))
 
     _by_size(builder, matrix, write)
