@@ -125,9 +125,8 @@ def test_attention(dtype, queries, rate):
         results = []
         for own_query, own_key, own_value, own_factors in zip(*blocks, strict=True):
             shares = (torch.einsum("qhs,khs->hqk", own_query, own_key) / 24**0.5).softmax(2)
-            results.append(
-                torch.einsum("hqk,khs->qhs", shares * own_factors[:, : len(own_query), : len(own_key)], own_value)
-            )
+            kept = shares * own_factors[:, : len(own_query), : len(own_key)]
+            results.append(torch.einsum("hqk,khs->qhs", kept, own_value))
         return torch.cat(results)
 
     assert_twins(lambda *given: Attention.apply(*given, query_rows, key_rows, mask), plain, *inputs)
