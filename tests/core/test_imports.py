@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from clinmlm.core.imports import hiding
@@ -50,3 +52,13 @@ table = pyarrow.table({{"a": [1]}})
 print("pandas" in sys.modules, len(table.to_pandas()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{first == 'pandas'} 1\n"
+
+
+@pytest.mark.slow
+def test_a_commands_own_process_reads_times_in_nanoseconds(tmp_path):
+    """Arrow gives those only through pandas, which the other tests have imported."""
+    late = pa.array([1_700_000_000_123_456_700], pa.timestamp("ns"))
+    pq.write_table(pa.table({"note_id": ["1"], "note_date": late, "text": ["Fever."]}), tmp_path / "notes.parquet")
+    command = [sys.executable, "-m", "clinmlm", "predict", "--input", "notes.parquet", "--output", "found.csv"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert ",2023-11-14," in (tmp_path / "found.csv").read_text()

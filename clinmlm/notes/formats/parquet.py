@@ -2,10 +2,14 @@
 
 import io
 from collections.abc import Callable, Collection, Generator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.notes.formats.record import Record
 from clinmlm.notes.tables.columns import column_name
+
+if TYPE_CHECKING:
+    from pyarrow import RecordBatch
 
 Choose = Callable[[Sequence[str]], Collection[str | None]]  # of a file's columns, those that are needed
 _ROWS_AT_ONCE = 512
@@ -26,8 +30,18 @@ def parquet_records(
         _ROWS_AT_ONCE, row_groups and list(row_groups), list(spelling.values()), use_threads=False
     )
     number = 0
-    for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+    for number, row in enumerate((row for batch in batches for row in _rows(batch)), 1):
         cells = (row[spelt] for spelt in spelling.values())
         decoded = (cell.decode(encoding) if isinstance(cell, bytes) else cell for cell in cells)  # Impala's text
         yield Record(f"{name}, row {number}", dict(zip(spelling, decoded, strict=True)))
     return number
+
+
+def _rows(batch: "RecordBatch") -> list[dict[str, Any]]:
+    """Times are cut to microseconds, since only pandas has a type for finer ones."""
+    import pyarrow as pa
+
+    for number, (name, column) in enumerate(zip(batch.column_names, batch.columns, strict=True)):
+        if pa.types.is_timestamp(column.type):
+            batch = batch.set_column(number, name, column.cast(pa.timestamp("us", column.type.tz), safe=False))
+    return batch.to_pylist()
