@@ -206,3 +206,16 @@ def test_test_notes_are_never_looked_at(finetuned):
     [tested] = folder.glob("seed*/*.predictions.jsonl")
     ids = {json.loads(line)["id"] for line in tested.read_text().splitlines()}
     assert len(read_dev_set(folder).notes) > 90 and ids.isdisjoint(read_dev_set(folder).notes)
+
+
+@pytest.mark.slow
+def test_nor_are_those_that_another_test_set_took_from_train(finetuned, encoder_folder, tmp_path):
+    data, folder, _ = finetuned("ner")
+    dev, more = read_dev_set(folder), tmp_path / "more"
+    taken = min(dev.notes.keys() - {note.id for note in dev.scored})
+    more.mkdir()
+    for path in data.glob(f"{taken}.*"):
+        shutil.copy(path, more)
+    flags = {"epochs": 1, "encoder_only": True, "devices": "cpu", "output": tmp_path / "out"}
+    clinmlm("finetune", task="ner", data=data, test_data=more, model=encoder_folder, **flags)
+    assert taken not in read_dev_set(tmp_path / "out").notes

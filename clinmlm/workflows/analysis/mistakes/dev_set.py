@@ -112,9 +112,15 @@ def _read_notes(dev: DevSet, data: Path | None, text_dir: Path | None) -> list[l
                 " give the earlier copy as --data, or fine-tune again with a new --output"
             )
         folds.append(notes)
-    if fingerprint(task, splits[0].train) != record["data"][0]:
-        warn(f"{data}: its training notes or labels differ from those of {dev.folder}, but its dev notes are the same")
-    dev.notes = {note.id: note for split, own in zip(splits, folds, strict=True) for note in (*own, *split.train)}
+    trains = [split.train for split in splits]
+    if [fingerprint(task, train) for train in trains] != record["data"][: 2 * len(trains) : 2]:
+        differ = f"{data}: its training notes or labels differ from those of {dev.folder}"
+        if len(dev.run["tests"]) > 1:
+            warn(f"{differ}, perhaps by notes that another test set has, so only its dev notes are looked at")
+            trains = []
+        else:
+            warn(f"{differ}, but its dev notes are the same")
+    dev.notes = {note.id: note for notes in (*folds, *trains) for note in notes}
     return folds
 
 
