@@ -17,6 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -195,16 +196,18 @@ def race_base(options: argparse.Namespace, texts: list[str], stack: ExitStack) -
 def race_start(options: argparse.Namespace, texts: list[str], stack: ExitStack) -> None:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     (folder / "note.txt").write_text(texts[0], encoding="utf-8")
+    outputs = (f"found{number}.csv" for number in count())
 
     def seconds(python: str, model: Path | str, more: Sequence[str] = ()) -> float:
         command = [python, "-m", "clinmlm", "predict", "--model", model, "--input", "note.txt", *more]
         started = time.perf_counter()
-        subprocess.run([*command, "--output", "found.csv", "--overwrite"], cwd=folder, check=True, capture_output=True)
+        subprocess.run([*command, "--output", next(outputs)], cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - started
 
     sides = {"clinmlm": (sys.executable, options.tiny, ["--precision", options.precision])}
     sides |= {"the other release": options.before} if options.before else {}
-    laps = np.array([[seconds(*side) for side in sides.values()] for _ in range(6)])[1:]  # the first may compile
+    seconds(*sides["clinmlm"])  # which may compile
+    laps = np.array([[seconds(*side) for side in sides.values()] for _ in range(options.turns)])
     print("\nFrom the command to the table of one note\n\n| side | seconds | the first side's speed against it |")
     print("|---" * 3 + "|")
     for name, own in zip(sides, laps.T, strict=True):

@@ -32,7 +32,7 @@ class EncoderWeights(NamedTuple):
     def digest(self) -> bytes:
         digest = xxhash.xxh3_128(repr(self[:2]).encode())
         for array in self._arrays():
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.digest()
 
     def _arrays(self) -> Iterator[np.ndarray]:

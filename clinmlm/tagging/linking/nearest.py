@@ -57,13 +57,15 @@ class NearestNames:
         kinds = np.asarray(pc.or_(pc.equal(pc.utf8_length(words), 1), pc.utf8_is_digit(words))) * searching.CLAIM
         for kind, own in _KINDS.items():
             kinds |= np.asarray(pc.is_in(words, pa.array(own))) * kind
+        columns = {name: lexicon.columns[name].to_numpy() for name in WORD_COLUMNS}
         return searching.Names(
-            *(lexicon.columns[name].to_numpy() for name in WORD_COLUMNS),
-            np.diff(_bounds(lexicon.columns["text"])).clip(1, 255).astype(np.uint8)[lexicon.columns["word_terms"]],
-            *(lexicon.columns[name].to_numpy() for name in ("concept", "names")),
-            self._weights(counts, kinds),
-            kinds.astype(np.uint8),
-            np.zeros(len(words), np.int32),
+            **columns,
+            lengths=np.diff(_bounds(lexicon.columns["text"])).clip(1, 255).astype(np.uint8)[columns["word_terms"]],
+            concepts=lexicon.columns["concept"].to_numpy(),
+            naming_terms=lexicon.columns["names"].to_numpy(),
+            weights=self._weights(counts, kinds),
+            kinds=kinds.astype(np.uint8),
+            rows=np.zeros(len(words), np.int32),
         )
 
     def _describe(self, lexicon: Lexicon, word: str) -> tuple[np.ndarray, np.ndarray]:
