@@ -210,6 +210,7 @@ def test_a_damaged_or_missing_part_is_made_again(night, done, capsys):
         (lambda text: text[:99], "not valid JSON"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade clinmlm"),
         (lambda text: text.replace('"file": "', '"file": "../'), "is damaged"),
+        (lambda text: text.replace('"precision": []', '"precision": 3'), "is damaged"),
         (None, "has lost its _manifest.json"),
     ],
 )
@@ -220,6 +221,18 @@ def test_a_bad_manifest_is_refused(night, change, message):
     with pytest.raises(ClinmlmError, match=f"{message}.*--overwrite"):
         night("notes.csv")
     assert night("notes.csv", overwrite=True) == {"new": 3} and whole_table("found") == rows
+
+
+def test_an_older_manifest_costs_no_newer_part(night, afresh):
+    night(notes_of(range(3)))
+    old = (path := Path("found/_manifest.json")).read_bytes()
+    night(notes_of([3]), append=True)
+    path.write_bytes(old)
+    before = files_of("found")
+    with pytest.raises(ClinmlmError, match=r"part-00000-2\.parquet: is of a later update"):
+        night(notes_of([4]), append=True)
+    assert files_of("found") == before
+    assert night(NOTES, overwrite=True) == {"new": 30} and whole_table("found") == afresh(NOTES)
 
 
 def test_a_users_files_are_never_touched_and_the_table_may_lie_among_the_notes(night, capsys):

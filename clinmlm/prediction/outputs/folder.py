@@ -23,6 +23,7 @@ from clinmlm.prediction.outputs.manifest import (
     Manifest,
     Part,
     part_number,
+    part_update,
     read_manifest,
     write_manifest,
 )
@@ -59,7 +60,13 @@ class Folder:
                 raise ClinmlmError(f"{self._name}{name}: is no part of the table, but would be read as one; move it")
             if not name.startswith("_"):
                 warn(f"{self._name}{name}: pandas and Spark will try to read it as a part of the table; move it")
-        if manifest:
+        if manifest and (unknown := self._unknown_part(manifest)):
+            if not self._settings.overwrite:
+                raise ClinmlmError(
+                    f"{self._name}{unknown}: is of a later update than {MANIFEST}, or of another table; move it,"
+                    " restore the manifest that lists it, or start afresh with --overwrite"
+                )
+        elif manifest:
             self._settle(manifest)
             if manifest.clinmlm != version("clinmlm") and not self._settings.overwrite:
                 warn(f"{self._name}: keeps rows that clinmlm {manifest.clinmlm} found; --overwrite finds all again")
@@ -88,22 +95,29 @@ class Folder:
             paths = (inner + name for name in storage.names_in(f"{self._folder}/{inner}".rstrip("/")))
             yield from filter(_OURS.fullmatch, paths)
 
+    def _outdated(self, manifest: Manifest) -> set[str]:
+        current = {FILES[table].format(part.name) for part in manifest.parts for table in part.files()}
+        return set(self._own_files()) - current
+
+    def _unknown_part(self, manifest: Manifest) -> str | None:
+        """A file that no update of this manifest can have left behind, so that removing it might lose rows."""
+        if _waiting(manifest):  # a table that had lost its manifest counts its updates from the start
+            return None
+        return max((path for path in self._outdated(manifest) if part_update(path) >= manifest.update), default=None)
+
     def _settle(self, manifest: Manifest) -> None:
         """Makes the folder's files those of the manifest, which then names them all by their own names."""
-        folder = self._folder
-        waiting = [part for part in manifest.parts if part.entities.file.startswith(PENDING)]
-        current = {FILES[table].format(part.name) for part in manifest.parts for table in part.files()}
-        outdated = set(self._own_files()) - current
+        folder, waiting = self._folder, _waiting(manifest)
         by_number = {part_number(part.name): part for part in waiting}
         replaced: dict[str, list[str]] = {part.name: [] for part in waiting}
         gone: list[str] = []
-        for path in outdated:
+        for path in self._outdated(manifest):
             successor = by_number.get(part_number(path))
             (replaced[successor.name] if successor else gone).append(path)
         storage.parallel_map(storage.remove_file, [f"{folder}/{path}" for path in gone], folder)
         # A changed note leaves one part for another. Those that gain notes are the last to be replaced, and new ones.
         rewritten, new = ([part for part in waiting if bool(replaced[part.name]) == own] for own in (True, False))
-        for turn in (rewritten[:-1], rewritten[-1:] + new):
+        for turn in (rewritten[:-1], rewritten[-1:], new):
             storage.parallel_map(lambda part: self._place(part, replaced[part.name]), turn, folder)
         for inner in ("", *_INNER):
             storage.remove_partial_files(f"{folder}/{inner}")
@@ -120,6 +134,10 @@ class Folder:
             with suppress(FileNotFoundError):  # someone deleted it after a kill, so it is made again as a damaged one
                 storage.link(f"{self._folder}/{own.file}", target)
             own.file = name
+
+
+def _waiting(manifest: Manifest) -> list[Part]:
+    return [part for part in manifest.parts if part.entities.file.startswith(PENDING)]
 
 
 def _table_of(path: str) -> str:

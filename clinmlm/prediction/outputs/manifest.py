@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -45,6 +45,12 @@ class Manifest(pydantic.BaseModel):
     next_note_nlp_id: pydantic.NonNegativeInt
     parts: list[Part]
 
+    @pydantic.model_validator(mode="after")
+    def _is_one_table(self) -> Self:
+        if len({part.links is None for part in self.parts}) > 1 or not isinstance(self.settings.get("precision"), list):
+            raise ValueError
+        return self
+
     def rows(self, table: str) -> int:
         return sum(part.files()[table].rows for part in self.parts)
 
@@ -55,6 +61,10 @@ def part_name(number: int, update: int) -> str:
 
 def part_number(name: str) -> int:
     return int(name.split("-")[1])
+
+
+def part_update(name: str) -> int:
+    return int(name.split("-")[2].partition(".")[0])
 
 
 def read_manifest(folder: str) -> Manifest | None:
