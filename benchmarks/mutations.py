@@ -33,7 +33,7 @@ FAULTS = {
         "twenty_steps or each_stage",
     ),
     "a UTF-16 offset": ("text, {_TWO_UNITS: -1}, 0)", "text, {}, 0)", "test_xmi.py test_ctakes.py", ""),
-    "an opt-out": ('note = Dropped("excluded_patient")', "pass", "test_job.py", "excluded"),
+    "an opt-out": ('note = Dropped("excluded_patient", note_id=note.id)', "pass", "test_job.py", "excluded"),
     "a patient's split": (
         "if note.group in taken]\n\n\ndef _without",
         "if note.group in taken][1:]\n\n\ndef _without",

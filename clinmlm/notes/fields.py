@@ -66,7 +66,7 @@ class Fields(NamedTuple):
         """With no `identifier_columns`, not even an empty list, the record's identifiers are passed over."""
         place, values, _ = record
         is_error = identifier(values.get("iserror")).lower() in ("1", "1.0", "true")
-        dropped = Dropped("flagged_as_error") if is_error else None
+        dropped = Dropped("flagged_as_error", note_id=identifier(self.id and values[self.id])) if is_error else None
         dropped = dropped or (filters.verdict(place, values, self.date) if filters else None)
         is_part = self.line or self.version
         if dropped and (dropped.fault or not is_part):

@@ -83,7 +83,7 @@ def _note(parts: Sequence[Part], lines: list[int]) -> Note | Dropped:
     if len(set(map(patient_key, patients))) > 1:
         return Dropped(BAD, f"{place}: this note's rows name several patients; give a unique --id_column")
     if "flagged_as_error" in reasons:
-        return Dropped("flagged_as_error")
+        return Dropped("flagged_as_error", note_id=parts[0].id)
     if "" not in reasons:  # a type or a date may stand in one of the rows only
         return Dropped(min(reasons))
     if lacking := next((due for due, line in enumerate(lines, min(lines[0], 1)) if due != line), None):

@@ -27,6 +27,7 @@ class Note(Document):
 class Dropped(NamedTuple):
     reason: str
     fault: str = ""  # for a bad record: its file, its row and the fix, never its words
+    note_id: str = ""  # if the record withdraws a note, of which an earlier export may have held a version
 
 
 class Part(NamedTuple):

@@ -234,11 +234,11 @@ class Reader:
             note = self._checked(note, place)
         if isinstance(note, Note) and self._excluded:
             if note.patient is None:
-                note = Dropped("unknown_patient")  # it may be an excluded one's
+                note = Dropped("unknown_patient", note_id=note.id)  # it may be an excluded one's
             elif lists := [path for path, keys in self._excluded.items() if listed_key(note.patient) in keys]:
                 tally.matched.add(listed_key(note.patient))
                 tally.counts.update(OPT_OUTS + path for path in lists)
-                note = Dropped("excluded_patient")
+                note = Dropped("excluded_patient", note_id=note.id)
         if isinstance(note, Note):
             note.place = place
             note = (self._private and self._private.refusal(note)) or note
@@ -289,7 +289,7 @@ class Reader:
         if self.settings.keeps_origin and note.text != stored:
             note.stored = stored
         if not note.text or note.text.isspace():
-            return Dropped("empty")
+            return Dropped("empty", note_id=note.id)
         try:
             note.text.isascii() or note.text.encode()
         except UnicodeEncodeError:

@@ -141,6 +141,23 @@ def test_a_patient_who_opts_out_loses_all_that_is_stored(night, afresh, flags):
     assert "negation" in duckdb.sql("FROM 'found/*.parquet'").columns
 
 
+def test_a_days_records_withdraw_stored_notes_as_the_whole_input_would(night, afresh):
+    night(NOTES)
+    Path("out.txt").write_text("p99\n")
+    Path("day").mkdir()
+    rows = [(0, "p0", 1, "gout"), (1, "p0", 0, " "), (2, "p99", 0, "gout"), ("3.0", "p1", 0, "No rash.")]
+    write_table(Path("day/a.csv"), ["note_id", "patient", "iserror", "text"], rows)
+    write_table(Path("day/b.csv"), ["note_id", "line", "iserror", "text"], [(4, 1, 1, "gout")])
+    statuses = enumerate(["entered-in-error", "superseded"], 5)
+    resources = [{"resourceType": "DocumentReference", "id": str(n), "status": own} for n, own in statuses]
+    write_lines(Path("day/c.ndjson"), resources)
+    flags = {"append": True, "exclude_patients": ["out.txt"]}
+    assert night("day", **flags) == {"changed": 1, "left": 6}
+    old = write_table(Path("a.csv"), ["note_id", "patient", "date", "text"], [(7, "p2", "2001-01-01", "gout")])
+    assert night(old, **flags, since="2020-01-01") == {}  # a note that is only passed over stays
+    assert whole_table("found") == afresh(notes_of(range(7, 30)) | {"3.0": ("p1", "No rash.")})
+
+
 def test_a_note_is_done_again_when_the_roster_says_more_of_its_patient(night, done):
     flags = {"pseudonymise": True, "pseudonym_key": "key", "roster": "roster.csv"}
     write_table(Path("roster.csv"), ["patient", "name"], [("p0", "Ann Quill"), ("p1", "Bo Lind")])

@@ -38,12 +38,13 @@ def read_resource(record: Record, settings: NoteSettings, filters: Filters) -> I
 
 def _note(record: Record, settings: NoteSettings, filters: Filters) -> Note | Dropped:
     place, resource, _ = record
+    note_id = str(resource.get("id") or place)
     status = str(resource.get("status") or "current").strip().lower()
     if "entered-in-error" in (status, resource.get("docstatus")) or status == "cancelled":
-        return Dropped("flagged_as_error")
+        return Dropped("flagged_as_error", note_id=note_id)
     is_document = resource[RESOURCE_TYPE] == "DocumentReference"
     if is_document and status != "current" and not settings.keep_superseded:
-        return Dropped("superseded")
+        return Dropped("superseded", note_id=note_id)
     if filters and (dropped := filters.verdict(place, _as_row(resource), "date")):
         return dropped
     given = [item["attachment"] for item in resource["content"]] if is_document else resource.get("presentedform", [])
@@ -57,9 +58,9 @@ def _note(record: Record, settings: NoteSettings, filters: Filters) -> Note | Dr
             return Dropped(BAD, f"{place}: its attachment does not decode; mend its charset, or give --encoding")
     elif not (text := resource.get("conclusion", "").strip()):
         fault = f"{place}: its attachment is a link, a PDF or the like; export it inline, as text, HTML or RTF"
-        return Dropped(NO_INLINE_TEXT, fault) if attachments else Dropped("empty")
+        return Dropped(NO_INLINE_TEXT, fault) if attachments else Dropped("empty", note_id=note_id)
     date = filters.date_of(_day(resource))
-    return Note(str(resource.get("id") or place), _patient(resource.get("subject") or {}), text, date=date)
+    return Note(note_id, _patient(resource.get("subject") or {}), text, date=date)
 
 
 def _media_type(attachment: dict[str, Any]) -> tuple[str, str | None]:

@@ -56,6 +56,7 @@ class Sink(NamedTuple):
     store: Callable[[Workspace, int, Iterator[Note], Tally], None]
     reason_to_drop: Callable[[Workspace, Note], str | None] | None = None  # sees a note before it is pseudonymised
     pseudonymises_later: bool = False  # it takes notes with their identifiers, and keeps them under `unreplaced_secret`
+    takes_withdrawn: bool = False  # a record that withdraws a note comes as a note with that id and no text
 
 
 def unreplaced_secret(work: Workspace) -> bytes:
@@ -185,13 +186,18 @@ def _hand_over(sink: Sink, work: Workspace, task: int, read: Iterable[Note | Dro
     pseudonymise = None if sink.pseudonymises_later else pseudonymiser_of(work)
 
     def notes() -> Iterator[Note]:
-        for count, note in enumerate((note for note in read if isinstance(note, Note)), 1):
+        count = 0
+        for note in read:
+            if isinstance(note, Dropped):
+                if sink.takes_withdrawn and note.note_id:
+                    yield Note(note.note_id, None, "")
+                continue
             if sink.reason_to_drop and (reason := sink.reason_to_drop(work, note)):
                 tally.counts.subtract({"notes": 1, "with_patient": note.patient is not None, "tagged": note.tagged})
                 tally.dropped[reason] += 1
             else:
                 yield pseudonymise(note, tally.counts) if pseudonymise else note
-            if count % _PROGRESS_NOTES == 0:
+            if (count := count + 1) % _PROGRESS_NOTES == 0:
                 mark_notes_read(work, task, count)
 
     sink.store(work, task, notes(), tally)

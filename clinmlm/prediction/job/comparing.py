@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,8 @@ from clinmlm.prediction.job.intake import (
     INPUT,
     NO_PATIENT,
     PART,
+    PIECE,
+    WITHDRAWN,
     Hasher,
     first_positions,
     number_notes,
@@ -56,9 +59,7 @@ def plan_comparisons(work: Workspace) -> int:
 
 
 def compare(work: Workspace, task: int) -> None:
-    entries, hashed = _sorted_entries(work, task), Hasher(work)
-    lists = work.read_once("excluded_patients") or {}
-    listed = {path: {hashed.of_patient(each): listed_key(each) for each in ids} for path, ids in lists.items()}
+    entries, listed = _sorted_entries(work, task), _listed_patients(work)
     is_listed = {path: np.isin(entries["patient"], list(own)) for path, own in listed.items()}
     matched = [own[each] for path, own in listed.items() for each in set(entries["patient"][is_listed[path]].tolist())]
     wanted, dropped, counts = _judge(entries, is_listed, work.settings().append)
@@ -67,6 +68,13 @@ def compare(work: Workspace, task: int) -> None:
         own = [entries[name][chosen] for name in columns[: len(shuffle.schema)]]
         shuffle.write(work, task, pa.table(own, schema=shuffle.schema))
     work.write(f"{WANTED.name}/counts-{task}", [counts, matched])
+
+
+@lru_cache(maxsize=1)
+def _listed_patients(work: Workspace) -> dict[str, dict[int, str]]:
+    """Those of each opt-out list, by their hashes."""
+    hashed, lists = Hasher(work), work.read_once("excluded_patients") or {}
+    return {path: {hashed.of_patient(each): listed_key(each) for each in ids} for path, ids in lists.items()}
 
 
 def _sorted_entries(work: Workspace, task: int) -> Entries:
@@ -86,14 +94,14 @@ def _judge(
 ) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
     """Marks the notes to do and the stored ones to drop, and counts. Equal entries come with the stored ones first."""
     key, row, patient = entries["key"], entries["row"], entries["patient"]
-    in_part, in_input = entries["origin"] == PART, entries["origin"] == INPUT
+    in_part, in_piece, in_input, withdraws = (entries["origin"] == each for each in (PART, PIECE, INPUT, WITHDRAWN))
     is_first = _starts(key, entries["digest"], row)
     names, versions = np.cumsum(_starts(key)), np.cumsum(is_first)
     is_excluded = np.any([np.zeros_like(in_part), *is_listed.values()], axis=0)
     opted_out = in_part & is_excluded
-    stays = _in_any(versions, in_input)
+    stays, is_named = _in_any(versions, in_input), _in_any(names, in_input | withdraws)
     if appends:  # a note that names no patient may be an excluded one's, as when it is read
-        is_replaced = _in_any(names, in_input) & (row == 0)
+        is_replaced = is_named & (row == 0)
         stays |= in_part & ~is_replaced & ~opted_out & ~((patient == NO_PATIENT) & bool(is_listed))
     kept = is_first & stays
     gone = in_part & ~kept & ~opted_out
@@ -110,7 +118,7 @@ def _judge(
         "opted_out": opted_out,
         "kept": kept,
         "resumed": fresh & ~in_input,
-        "abandoned": is_first & ~in_part & ~is_excluded & ~_in_any(names, in_input),
+        "abandoned": is_first & in_piece & ~is_excluded & ~is_named,
         "other_patient": changed & (former_patient[names] != patient) & (former_patient[names] != NO_PATIENT),
         "sharing_an_id": present & (row == 0) & (np.bincount(names, present)[names] > 1),
         "with_no_id": present & (row > 0),
@@ -119,7 +127,7 @@ def _judge(
     counts = {name: int(marked.sum()) for name, marked in marks.items()}
     counts |= {"copies": int(in_input.sum() - present.sum())}
     counts |= {"fresh_chars": int(entries["size"][in_input & _in_any(versions, fresh)].sum(dtype=np.int64))}
-    return kept & in_input, ~kept & ~in_input, counts
+    return kept & in_input, ~kept & (in_part | in_piece), counts
 
 
 def _starts(*columns: np.ndarray) -> np.ndarray:

@@ -21,13 +21,14 @@ from clinmlm.core.storage.shuffle import KEY_BITS, SpillWriter, rows_of
 from clinmlm.core.text.document import Entity
 from clinmlm.notes.note import Note
 from clinmlm.notes.patients import listed_key
+from clinmlm.notes.tables.columns import plain_name
 from clinmlm.notes.tally import Tally
 from clinmlm.pipelines import reading
 from clinmlm.pipelines.merging import Shuffle
 from clinmlm.pipelines.reading.units import with_true_places
 from clinmlm.pipelines.workspace import Workspace
 
-PART, PIECE, INPUT = range(3)  # where an entry's note is
+PART, PIECE, INPUT, WITHDRAWN = range(4)  # where an entry's note is, or that the input withdraws it
 NO_PATIENT = -1
 IDENTITY = dict.fromkeys(("key", "digest", "row", "patient"), pa.int64())
 _SPILL_CHARS = 4_000_000
@@ -66,6 +67,10 @@ class Hasher:
         (digest := self._start.copy()).update(text.encode(errors="surrogatepass"))
         return int.from_bytes(digest.digest()[:8]) >> (64 - KEY_BITS)
 
+    def of_name(self, name: str) -> int:
+        """One night's export may write 12.0 for another's 12."""
+        return self(f"note {plain_name(name)}")
+
     def of_patient(self, patient: str | None) -> int:
         return NO_PATIENT if patient is None else self(f"patient {listed_key(patient)}")
 
@@ -83,8 +88,11 @@ def store_notes(work: Workspace, task: int, notes: Iterator[Note], _: Tally) -> 
     texts = SpillWriter(NOTES.schema, partial(NOTES.path, work, task), NOTES.secret(work))
     entries = SpillWriter(ENTRIES.schema, partial(ENTRIES.path, work, task), ENTRIES.secret(work))
     count = written = 0
-    for count, note in enumerate(notes, 1):
+    for note in notes:
         name = note.id.removeprefix(working_folder) if note.id.startswith(tuple(roots)) else note.id
+        if not note.text:
+            entries.add((hashed.of_name(name), 0, 0, NO_PATIENT, WITHDRAWN, task, 0, 0), 400)
+            continue
         fields = json.dumps(_fields(note))
         known = pseudonymiser.known_of(note) if pseudonymiser else ""  # a roster's row decides what is replaced
         content = hashed(f"{fields}{known}{note.text}")
@@ -92,10 +100,11 @@ def store_notes(work: Workspace, task: int, notes: Iterator[Note], _: Tally) -> 
             key, row = content, int(place[1] or 1)
             digest = hashed(f"{content} {name[: place.start()]}{place[2] or place[3] or ''}")
         else:
-            key, row, digest = hashed(f"note {name}"), 0, content
+            key, row, digest = hashed.of_name(name), 0, hashed(f"{content} {name}")
         size = len(note.text) + _NOTE_CHARS
-        entries.add((key, digest, row, hashed.of_patient(note.patient), INPUT, task, count - 1, size), 400)
-        texts.add((count - 1, note.text, f"[{json.dumps([name, note.place])},{fields}]"), size + len(fields))
+        entries.add((key, digest, row, hashed.of_patient(note.patient), INPUT, task, count, size), 400)
+        texts.add((count, note.text, f"[{json.dumps([name, note.place])},{fields}]"), size + len(fields))
+        count += 1
         if texts.size - written > _SPILL_CHARS:
             written = texts.size
             texts.write()

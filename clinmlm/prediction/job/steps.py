@@ -32,7 +32,8 @@ def stage(work: Workspace, sources: Iterable[Source], basis: Basis) -> None:
 
 
 def reading_steps(work: Workspace) -> Iterator[Step]:
-    return reading.steps(work, reading.Sink(store_notes, pseudonymises_later=True))
+    sink = reading.Sink(store_notes, pseudonymises_later=True, takes_withdrawn=work.settings().append)
+    return reading.steps(work, sink)
 
 
 def comparing_steps(work: Workspace) -> Iterator[Step]:
