@@ -268,6 +268,15 @@ def test_a_users_files_are_never_touched_and_the_table_may_lie_among_the_notes(n
     assert own.read_text() == "fever"
 
 
+@pytest.mark.parametrize(("notes", "output"), [("in", "~/in/found/"), ("in", "link/found/"), ("link", "in/found/")])
+def test_the_table_is_not_read_as_notes_however_it_is_spelt(night, monkeypatch, tmp_path, notes, output):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("in").mkdir()
+    Path("link").symlink_to("in")
+    write_notes("in/a.csv", notes_of(range(3)))
+    assert [night(notes, output=output, text_column="text") for _ in range(2)] == [{"new": 3}, {"unchanged": 3}]
+
+
 def test_standard_input_is_added_to_a_table(night, monkeypatch):
     for number in range(2):
         with write_notes("a.csv", notes_of([number])).open() as stream:

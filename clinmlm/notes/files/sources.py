@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from clinmlm.core import storage
@@ -53,7 +55,6 @@ def each_source(
     patterns: Sequence[str], without: str | None = None, order: Callable[[Iterator[File]], Iterable[File]] = iter
 ) -> Iterator[Source]:
     """The same, for any number of files, since none is remembered."""
-    left_out = (_identity(without) + "/",) if without else ()
     earlier: dict[str, list[Pattern]] = {}  # by their roots
     count = 0
     for text in dict.fromkeys(patterns):
@@ -64,6 +65,7 @@ def each_source(
         text = text if storage.is_remote(text) else os.path.expanduser(text)  # noqa: PTH111
         pattern, itself, path = Pattern.of(text, storage.is_remote(text)), _identity(text), None
         root = _identity(pattern.root).rstrip("/")
+        left_out = _spellings(without, root) if without else ()
         for path, size, stamp in order(storage.each_file(text)) if text else ():
             identity = _identity(path)
             # Clutter is looked for below the pattern's plain start only, which may itself be in a hidden folder.
@@ -76,6 +78,15 @@ def each_source(
         earlier.setdefault(itself, []).append(Pattern(itself))  # an object's name may look like a glob
     if not count:
         raise ClinmlmError(f"{patterns[0]}: holds only hidden files or the output; check --input")
+
+
+def _spellings(folder: str, root: str) -> tuple[str, ...]:
+    """How the paths of its files may start, for a walk from `root`. Either may be named through a link."""
+    found = [folder := _identity(storage.absolute(folder))]
+    if not (storage.is_remote(folder) or storage.is_remote(root)):
+        with suppress(ValueError):  # it lies elsewhere
+            found.append(str(root / Path(os.path.realpath(folder)).relative_to(os.path.realpath(root))))
+    return tuple(f"{each}/" for each in found)
 
 
 def _is_among(patterns: dict[str, list[Pattern]], identity: str) -> bool:
