@@ -86,6 +86,15 @@ def test_a_stopped_overwrite_goes_on_and_the_old_table_stays_until_then(stop, ni
     assert len(finished) + len(done) == 30 and whole_table("found") == afresh(NOTES)
 
 
+def test_a_stopped_overwrite_may_be_given_up(stop, night, afresh):
+    night(notes_of(range(5)))
+    stop(NOTES, overwrite=True, link_threshold=0.1)
+    with pytest.raises(ClinmlmError, match=r"delete \S*found/.pending to give it up"):
+        night(NOTES)
+    shutil.rmtree("found/.pending")
+    assert night(NOTES) == {"new": 25, "unchanged": 5} and whole_table("found") == afresh(NOTES)
+
+
 @pytest.mark.parametrize("flags", [{}, {"overwrite": True, "link_threshold": 0.1}])
 def test_a_kill_at_any_step_of_publishing_shows_one_whole_table(night, afresh, done, monkeypatch, tmp_path, flags):
     """What a kill would leave is copied before each rename and removal, and put back for the next job."""

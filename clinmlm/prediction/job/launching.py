@@ -78,7 +78,9 @@ def _update(
     chain, deciding = _describe(settings, stopped, table)
     table, begun = _starting_point(settings, deciding, table, stopped)
     if stopped and not settings.overwrite and pending.pieces_in(folder, stopped.settings):
-        require_same(f"{output.workplace}: a stopped job's work", stopped.settings, deciding, fix=_AFRESH)
+        keep_table = f"finish that job with its own command, or delete {folder}/{PENDING} to give it up"
+        fix = keep_table if table.parts else _AFRESH
+        require_same(f"{output.workplace}: a stopped job's work", stopped.settings, deciding, fix=fix)
     basis = Basis(table, output.first_free_part(), [*table_schemas(settings, chain), NOTES])
     with job_workspace(folder, settings, partial(_stage, sources, basis), _READ_AGAIN) as work:
         pending.begin(folder, begun, work.id)
