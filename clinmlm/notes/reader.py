@@ -1,6 +1,7 @@
 """The one reader of notes: from files to checked, plain notes, with a tally of all that it met."""
 
 import io
+import os
 import re
 import secrets
 import tempfile
@@ -151,6 +152,8 @@ class Reader:
         self.tally.tell_with_drops()
 
     def _file(self, name: str, stream: io.BufferedReader, named: bool) -> Read:
+        if name == os.devnull:  # it stands for no notes, and not for an empty one
+            return
         kind = format_of(name, stream.peek(), named, self.settings)
         if kind not in ("xmi", "text"):
             yield from self._records(name, stream, kind)

@@ -158,6 +158,14 @@ def test_a_days_records_withdraw_stored_notes_as_the_whole_input_would(night, af
     assert whole_table("found") == afresh(notes_of(range(7, 30)) | {"3.0": ("p1", "No rash.")})
 
 
+def test_opt_outs_are_applied_with_no_notes_under_any_flags(night):
+    flags = {"pseudonymise": True, "pseudonym_key": "key", "identifier_columns": ["patient_name"], "keep": ["kind=a"]}
+    rows = [(number, f"p{number}", "Ann Quill", "a", "gout") for number in range(2)]
+    night(write_table(Path("a.csv"), ["note_id", "patient", "patient_name", "kind", "text"], rows), **flags)
+    Path("out.txt").write_text("p1")
+    assert night("/dev/null", **flags, exclude_patients=["out.txt"], append=True) == {"opted_out": 1}
+
+
 def test_a_note_is_done_again_when_the_roster_says_more_of_its_patient(night, done):
     flags = {"pseudonymise": True, "pseudonym_key": "key", "roster": "roster.csv"}
     write_table(Path("roster.csv"), ["patient", "name"], [("p0", "Ann Quill"), ("p1", "Bo Lind")])
