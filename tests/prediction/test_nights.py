@@ -136,6 +136,9 @@ def test_a_patient_who_opts_out_loses_all_that_is_stored(night, afresh, flags):
     assert night(notes_of([0, 1, 2, *range(24, 30), 40]), **listed, overwrite=True) == {"new": 10}
     with pytest.raises(ClinmlmError, match="whose patients would come back"):
         night(NOTES, **flags)
+    Path("out.txt").write_text("4400123\n")  # in another kind of id, so they would come back too
+    with pytest.raises(ClinmlmError, match="no note belongs to a patient in this list"):
+        night(NOTES, **listed)
     Path("out.txt").write_text("".join(f"p{number}\n" for number in range(20)))
     assert night(NOTES, **listed) == {"opted_out": 10} and whole_table("found") == []
     assert "negation" in duckdb.sql("FROM 'found/*.parquet'").columns

@@ -1,6 +1,7 @@
 """Which notes are to be done, and which stored ones go. A task compares the entries of one range of keys."""
 
 import math
+import re
 from collections import Counter
 from functools import lru_cache
 
@@ -75,6 +76,12 @@ def _listed_patients(work: Workspace) -> dict[str, dict[int, str]]:
     """Those of each opt-out list, by their hashes."""
     hashed, lists = Hasher(work), work.read_once("excluded_patients") or {}
     return {path: {hashed.of_patient(each): listed_key(each) for each in ids} for path, ids in lists.items()}
+
+
+def opt_out_shapes(work: Workspace) -> list[str]:
+    """They tell one kind of id from another, with no patient's id on record."""
+    listed = (listed_key(each) for ids in (work.read_once("excluded_patients") or {}).values() for each in ids)
+    return sorted({re.sub(r"\d", "9", re.sub(r"[^\W\d]", "a", each)) for each in listed})
 
 
 def _sorted_entries(work: Workspace, task: int) -> Entries:
@@ -156,13 +163,13 @@ def sum_up(work: Workspace) -> Counter[str]:
 
 
 def _fault_of_input(work: Workspace, tally: Tally) -> ClinmlmError | None:
-    """A night may bring no note. And a list that has matched once may not again, since its patients have gone."""
+    """A night may bring no note. And a list in ids that have matched may not again, since its patients have gone."""
     settings, table = work.settings(), basis_of(work).table
     may_be_empty = table.parts and not (tally.dropped[BAD] or tally.dropped["unknown_patient"])
     return (
         tally.too_many_bad(settings.max_bad_fraction)
         or (None if tally.counts["notes"] or may_be_empty else tally.no_notes(settings.input[0]))
-        or (None if table.has_opt_outs else tally.idle_opt_outs())
+        or (None if set(table.opt_out_shapes) & set(opt_out_shapes(work)) else tally.idle_opt_outs())
     )
 
 

@@ -119,7 +119,7 @@ def _starting_point(
     has_overwritten = begun.overwrites is not None and begun.overwrites < last_update  # and was killed in its clean-up
     if table and (has_overwritten or not settings.overwrite):
         require_same(settings.output, table.settings, deciding, fix=_AFRESH)
-        if table.has_opt_outs and not settings.exclude_patients:
+        if table.opt_out_shapes and not settings.exclude_patients:
             raise ClinmlmError(
                 f"{settings.output}: was made with --exclude_patients, whose patients would come back;"
                 " give that list, or start afresh with --overwrite"
@@ -129,7 +129,7 @@ def _starting_point(
         clinmlm=version("clinmlm"),
         update=last_update,
         settings=deciding,
-        has_opt_outs=bool(table and table.has_opt_outs),
+        opt_out_shapes=table.opt_out_shapes if table else [],
         next_note_nlp_id=settings.first_note_nlp_id,
         parts=[],
     )

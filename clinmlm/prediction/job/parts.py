@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from clinmlm.pipelines.workspace import Workspace
 from clinmlm.prediction.job.batches import batch_reports
-from clinmlm.prediction.job.comparing import DROPPED, SEGMENT_BITS
+from clinmlm.prediction.job.comparing import DROPPED, SEGMENT_BITS, opt_out_shapes
 from clinmlm.prediction.job.stored import NOTE_LIST, Segment, basis_of, read_segment, segment_sizes, segments
 from clinmlm.prediction.outputs.encoding import PARQUET, Encoder, store
 from clinmlm.prediction.outputs.manifest import NOTES, Manifest, Part, part_name, part_number
@@ -121,7 +121,7 @@ def updated_table(work: Workspace) -> Manifest:
     table, plan, settings = basis_of(work).table, work.read(FOLDER), work.settings()
     written = work.read_each(f"{FOLDER}/written-{task}" for task in range(plan["written"]))
     parts = [table.parts[number] for number in plan["untouched"]] + list(map(Part.model_validate, written))
-    changes = {"parts": parts, "has_opt_outs": bool(settings.exclude_patients)}
+    changes = {"parts": parts, "opt_out_shapes": opt_out_shapes(work)}
     if settings.format == OMOP:
         changes["next_note_nlp_id"] = plan["next_note_nlp_id"]
     is_same = table.model_copy(update=changes) == table

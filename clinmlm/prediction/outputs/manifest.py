@@ -41,7 +41,7 @@ class Manifest(pydantic.BaseModel):
     clinmlm: str  # the release that began the table
     update: pydantic.NonNegativeInt
     settings: dict[str, Any]
-    has_opt_outs: bool
+    opt_out_shapes: list[str]  # of the ids in the last job's --exclude_patients, such as `a999`
     next_note_nlp_id: pydantic.NonNegativeInt
     parts: list[Part]
 

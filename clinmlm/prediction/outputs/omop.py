@@ -1,4 +1,9 @@
-"""Findings as rows of NOTE_NLP, in the OMOP Common Data Model 5.4."""
+"""Findings as rows of NOTE_NLP, in the OMOP Common Data Model 5.4.
+
+`offset` is the term's start in `note_text` as stored, in characters from 0. The two concept ids are Athena's and the
+standard one that it maps to, or 0. `term_temporal` is `present` or `past`, and empty if hypothetical. `term_modifiers`
+holds the context, section, type and code, and then the other models' labels. `section_concept_id` stays empty.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
