@@ -1,6 +1,7 @@
 """A BERT, RoBERTa or DistilBERT model that runs in the compiled kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import accumulate, groupby
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,10 @@ from clinmlm.models.inference.readouts import SharedEncoder
 from clinmlm.models.inference.weights import Weights
 from clinmlm.models.inputs import InputBuilder, SavedInputBuilder
 from clinmlm.models.task_file import read_task_file
-from clinmlm.models.tasks.base import Task
+from clinmlm.models.tasks.base import Instance, Task
 
 Encoders = dict[tuple[bytes, str], SharedEncoder]  # by their weights' digest and their precision
+_TOKENS_HELD = 1 << 16  # whose readouts are held at once; those of one pass take 2 kB each
 _RESTORE = "restore the folder, or make the model again"
 
 
@@ -59,7 +61,13 @@ class CompiledModel(Decoder):
             raise ClinmlmError(f"{folder}: {error} is not of the size that config.json gives; {_RESTORE}") from None
 
     def logits_of(self, instances: Instances) -> list[np.ndarray]:
-        flat = [(instance, self._head.sequences(instance)) for own in instances for instance in own]
+        flat = [instance for own in instances for instance in own]
+        ends = accumulate(instance.length for instance in flat)
+        parts = groupby(flat, lambda _: next(ends) // _TOKENS_HELD)
+        return [lines for _, part in parts for lines in self._lines(part)]
+
+    def _lines(self, instances: Iterable[Instance]) -> list[np.ndarray]:
+        flat = [(instance, self._head.sequences(instance)) for instance in instances]
         outputs = iter(self.encoder([sequence for _, own in flat for sequence in own]))
         return [self._head.lines(instance, [next(outputs)[self._place] for _ in own]) for instance, own in flat]
 
