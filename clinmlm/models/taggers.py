@@ -13,6 +13,6 @@ def load_tagger(name: str, lexicons: Sequence[str], keep_types: bool = False) ->
         return None
     if name == BUILT_IN:
         return Tagger(lexicons)
-    from clinmlm.models.model_tagger import ModelTagger  # imports torch
+    from clinmlm.models.model_tagger import ModelTagger  # only a job with a model needs its imports
 
     return ModelTagger(name, keep_types=keep_types)

@@ -37,7 +37,8 @@ def read_task_file(folder: Path) -> TaskFile:
                 f"{folder}: its weights or its lexicon are not those that were saved; restore them or fine-tune again"
             )
         task = TASKS[record["task"]](**{option.name: record[option.name] for option in fields(Task)})
-        costs = {precision: float(each["cost"]) for precision, each in record.get(PRECISIONS, {}).items()}
+        scored = record.get(PRECISIONS, {}).items()
+        costs = {precision: float(each["cost"]) for precision, each in scored if each["cost"] is not None}
         return TaskFile(task, record["max_length"], record.get("labels") or _labels_in_config(folder), costs)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise ClinmlmError(f"{folder / TASK_FILE}: is damaged; restore it or fine-tune again") from None
@@ -49,7 +50,8 @@ def write_task_file(folder: Path, task: Task, max_length: int, labels: list[str]
     write_json(folder / TASK_FILE, record | {"labels": labels, "checksum": _checksum(folder)} | more)
 
 
-def store_precisions(folder: Path, scores: dict[str, dict[str, float]]) -> None:
+def store_precisions(folder: Path, scores: dict[str, dict[str, float | None]]) -> None:
+    """A cost of None is one that the dev set could not show."""
     write_json(folder / TASK_FILE, read_json(folder / TASK_FILE) | {PRECISIONS: scores})
 
 

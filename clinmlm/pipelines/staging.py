@@ -24,7 +24,7 @@ def stage_tagger(work: Workspace, tagger: str, lexicons: Sequence[str], keep_typ
     stored = store_lexicon(lexicons, work.folder)
     types = set(stored.types if stored else ())
     if tagger not in (BUILT_IN, NO_TAGGER):
-        from clinmlm.models.model_tagger import ModelTagger  # imports torch
+        from clinmlm.models.model_tagger import ModelTagger  # only a job with a model needs its imports
 
         types |= ModelTagger(tagger, keep_types=keep_types).types
         stage_model(work, tagger, "tagger")

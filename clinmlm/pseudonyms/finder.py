@@ -28,7 +28,7 @@ class Finder:
         self._kept = set(map(str.casefold, settings.phi_keep))
         self._tagger = None
         if settings.phi_tagger:
-            from clinmlm.pseudonyms.model import PhiTagger  # imports torch
+            from clinmlm.pseudonyms.model import PhiTagger  # only a job with a model needs its imports
 
             self._tagger = PhiTagger(tagger or settings.phi_tagger, settings.phi_threshold)
 

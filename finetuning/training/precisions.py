@@ -38,9 +38,11 @@ def score_precisions(
     task = models["fp32"].task
     scores = {precision: task.headline(task.beside_gold(dev, own)) for precision, own in answers.items()}
     costs = {precision: scores["fp32"] - score for precision, score in scores.items()}
-    if sum(len(task.gold(note)) for note in dev) * MAX_COST < 1:  # too few labels to show so small a cost
+    if scores["fp32"] < MAX_COST:  # it cannot fall so far, whatever a precision does
+        costs = {}
+    elif sum(len(task.gold(note)) for note in dev) * MAX_COST < 1:  # too few labels to show so small a cost
         costs = {each: max(cost, _mean_change(answers["fp32"], answers[each])) for each, cost in costs.items()}
-    store_precisions(folder, {each: {"dev": scores[each], "cost": costs[each]} for each in scores})
+    store_precisions(folder, {each: {"dev": scores[each], "cost": costs.get(each)} for each in scores})
     chosen = named or choose_precision(folder, costs, device)
     return Scored(models[chosen], chosen, scores)
 

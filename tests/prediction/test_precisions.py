@@ -10,8 +10,10 @@ import pytest
 
 from clinmlm.core.formats.results import TASK_FILE, find_model
 from clinmlm.core.text import word_table
+from clinmlm.core.text.document import Entity
+from clinmlm.finetuning.training.precisions import score_precisions
 from clinmlm.models.annotations import LabelledNote
-from clinmlm.models.inference import cpu, readouts
+from clinmlm.models.inference import compiled, cpu, readouts
 from clinmlm.models.inference.encoder import Encoder
 from clinmlm.models.inference.loading import load_model
 from clinmlm.models.task_file import read_task_file, write_task_file
@@ -112,6 +114,22 @@ def test_finetune_stores_each_precisions_score_and_a_small_dev_set_counts_change
     stored = json.loads((find_model(output) / TASK_FILE).read_text())["precisions"]
     assert stored.keys() == {"fp32", "bf16", "int8"} and stored["fp32"] == {"dev": results["runs"][0]["dev"], "cost": 0}
     assert stored["int8"]["dev"] == stored["fp32"]["dev"] and 0 < stored["int8"]["cost"] < 0.005
+
+
+def test_a_dev_score_of_zero_shows_no_precision_to_be_cheap(finetuned, tmp_path):
+    folder = shutil.copytree(find_model(finetuned("ner")[1]), tmp_path / "model")
+    dev = [LabelledNote("", NOTES[0].text, "", mentions=[Entity(0, 1, "never learned")])] * 200
+    scored = score_precisions(folder, dev, load_model(folder, "fp32").instances(dev), "cpu", None)
+    assert scored.dev == {"fp32": 0, "bf16": 0, "int8": 0}
+    assert scored.precision == describe_chain(settings_for(folder)).models[0].precision == "fp32"
+
+
+def test_a_long_notes_readouts_are_not_all_held_at_once(finetuned, monkeypatch):
+    finder = finder_for(finetuned("ner")[1], finetuned("tlink", one_pass=True)[1], time_types=["Day"])
+    expected, sizes, call = finder(NOTES[1:2]).tables, [], readouts.SharedEncoder.__call__
+    monkeypatch.setattr(compiled, "_TOKENS_HELD", 1)
+    monkeypatch.setattr(readouts.SharedEncoder, "__call__", lambda it, own: sizes.append(len(own)) or call(it, own))
+    assert finder(NOTES[1:2]).tables == expected and set(sizes) == {1} and len(sizes) > 2
 
 
 def test_a_precision_that_the_device_lacks_is_refused(finetuned, refused, tmp_path):
