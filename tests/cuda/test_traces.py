@@ -5,6 +5,8 @@ import json
 import pytest
 import torch
 
+from clinmlm.core.formats.results import TASK_FILE
+from clinmlm.models.task_file import store_precisions
 from clinmlm.pretraining.settings import PretrainSettings
 from tests.cuda.scenarios import apart, count_waits_in_updates, mistake, run_commands
 from tests.finetuning.made_up import CORPORA, save_encoder
@@ -72,10 +74,12 @@ def test_a_model_is_fine_tuned_and_predicts(tmp_path, task, family, card, flags)
     product = ("addmm", torch.float16 if card == V100 else torch.bfloat16)
     assert {product, ("_fused_adamw_", None)} <= fine_tuned.operators
     assert (fine_tuned.operators >= FLASH) == ("unpadded" in flags)
+    [folder], precision = out.rglob("model"), "fp16" if card == V100 else "bf16"
+    assert precision in json.loads((folder / TASK_FILE).read_text())["precisions"]
+    store_precisions(folder, {precision: {"cost": 0}})  # this GPU's scores mean nothing
     if task not in ("negation", "tlink"):  # which label entities that are given
         assert product in trace(card, arguments("predict", model=out, input=notes)).operators
     if task == "ner":
-        [folder] = out.rglob("model")
         assert product in trace(card, arguments("tag", input=notes, tagger=folder)).operators
 
 
