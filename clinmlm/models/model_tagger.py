@@ -14,9 +14,9 @@ from clinmlm.core.text.document import Entity, Span
 from clinmlm.core.text.entity_types import stand_in_name, type_name
 from clinmlm.models.annotations import LabelledNote
 from clinmlm.models.decoder import Decoder
-from clinmlm.models.inference.cpu import usable_threads
 from clinmlm.models.inference.loading import BATCH_SIZE, load_model
 from clinmlm.models.inference.precisions import choose_device, choose_precision
+from clinmlm.models.inference.threads import usable_threads
 from clinmlm.models.inference.weights import Weights, has_kernels
 from clinmlm.models.inputs import InputBuilder
 from clinmlm.models.task_file import read_task_file

@@ -1,13 +1,13 @@
 """The fused kernel: from a page's tokens to masked blocks, in compiled code that holds no GIL.
 
-`cut_page` runs once when a page is read, and `mask_blocks` once a batch. They share one file because numba's cache
-does not notice a change in another. tests/pretraining/twin.py says the same in plain Python.
+`cut_page` runs once when a page is read, and `mask_blocks` once a batch.
+tests/pretraining/twin.py says the same in plain Python.
 """
 
 import numpy as np
-from numba import njit
 
 from clinmlm.core.formats.corpus import Page
+from clinmlm.core.kernels import kernel, subroutine
 from clinmlm.pretraining.data.rules import ABSENT, UNLABELLED, Rules
 
 ENTITY, RANDOM, WHOLE_WORD, SPAN = range(4)
@@ -28,13 +28,8 @@ ENTITY_DRAWS, TOKEN_DRAWS, LENGTH_DRAWS, CORRUPTION_DRAWS = (base << 32 for base
 # SpanBERT's span lengths in words: geometric with p = 0.2, cut off at 10 and renormalised.
 SPAN_LENGTH_CDF = (1 - 0.8 ** np.arange(1, 11)) / (1 - 0.8**10)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-# Without reference counts: these allocate nothing, and counting costs more than a short block's work.
-# Only kernels call them, and the wrappers for other callers are slow to compile.
-step = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-
-@step
+@subroutine
 def derive(key: np.uint64, counter: int) -> np.uint64:
     """SplitMix64's output number `counter` from the state `key`."""
     value = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -55,7 +50,7 @@ def derive_keys(seed: int, path: tuple[int, ...], count: int) -> np.ndarray:
     return keys
 
 
-@step
+@subroutine
 def _uniform(key: np.uint64, counter: int) -> float:
     return np.int64(derive(key, counter) >> np.uint64(11)) * 2.0**-53
 
@@ -121,7 +116,7 @@ def _cut_page(page: Page, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     return tokens, bounds[: blocks + 1]
 
 
-@step
+@subroutine
 def _better_cut(tags: np.ndarray, sentence_ends: np.ndarray, start: int, end: int) -> int:
     """The last sentence end up to `end`; failing that, the last word start outside an entity; failing that, `end`."""
     cut = start
@@ -184,7 +179,7 @@ def mask_blocks(
     return (ids[:end], positions[:end], bounds, *masks, types[:end], contexts[:end])
 
 
-@step
+@subroutine
 def _label_types(tags: np.ndarray, chosen: np.ndarray, rules: Rules, types: np.ndarray) -> None:
     """0 outside entities. In an entity of kind k, 2k - 1 at its first token and 2k at the others."""
     needed = MASKABLE | WORD_START * (rules.type_positions == WORDS)
@@ -194,7 +189,7 @@ def _label_types(tags: np.ndarray, chosen: np.ndarray, rules: Rules, types: np.n
         types[at] = 2 * (tags[at] >> KIND_SHIFT) - (tags[at] & ENTITY_START != 0) if labelled else UNLABELLED
 
 
-@step
+@subroutine
 def _label_contexts(tokens: np.ndarray, tags: np.ndarray, types: np.ndarray, contexts: np.ndarray) -> None:
     """Each token that has an entity's type gets its context. With no class words, the block has all such `tokens`."""
     source = 0
@@ -206,7 +201,7 @@ def _label_contexts(tokens: np.ndarray, tags: np.ndarray, types: np.ndarray, con
             source += 1
 
 
-@step
+@subroutine
 def _copy(tokens: np.ndarray, edges: int, rules: Rules, ids: np.ndarray, tags: np.ndarray) -> int:
     """`_lay_out` in vector instructions, for a block with none of the tags in `edges`. For any other it returns 0."""
     found, length = np.uint32(0), len(tokens)
@@ -220,7 +215,7 @@ def _copy(tokens: np.ndarray, edges: int, rules: Rules, ids: np.ndarray, tags: n
     return 0 if found >> TAG_SHIFT & edges else _put(ids, tags, length + 1, rules.sep_id, 0)
 
 
-@step
+@subroutine
 def _lay_out(tokens: np.ndarray, rules: Rules, ids: np.ndarray, tags: np.ndarray) -> int:
     """Writes the block with its special tokens, markers and class words, and returns its length."""
     ids[0], tags[0] = rules.cls_id, 0
@@ -243,14 +238,14 @@ def _lay_out(tokens: np.ndarray, rules: Rules, ids: np.ndarray, tags: np.ndarray
     return _put(ids, tags, out, rules.sep_id, 0)
 
 
-@step
+@subroutine
 def _put(ids: np.ndarray, tags: np.ndarray, out: int, token: int, tag: int) -> int:
     """An ABSENT token is written too, and then written over: that is cheaper than a branch."""
     ids[np.uint64(out)], tags[np.uint64(out)] = token, tag
     return out + (token != ABSENT)
 
 
-@step
+@subroutine
 def _find(tags: np.ndarray, bits: int, wanted: int, pool: np.ndarray) -> int:
     """Lists in `pool` the places whose tag has `wanted` in `bits`, with no branch to mispredict."""
     count = np.uint64(0)
@@ -260,7 +255,7 @@ def _find(tags: np.ndarray, bits: int, wanted: int, pool: np.ndarray) -> int:
     return int(np.int64(count))
 
 
-@step
+@subroutine
 def _take(pool: np.ndarray, size: int, taken: int, key: np.uint64, draws: int) -> int:
     """One more of a sample without replacement from pool[:size]: a step of Fisher and Yates's shuffle."""
     pick = np.uint64(taken + int(_uniform(key, draws + 1 + taken) * (size - taken)))
@@ -268,7 +263,7 @@ def _take(pool: np.ndarray, size: int, taken: int, key: np.uint64, draws: int) -
     return int(np.int64(place))
 
 
-@step
+@subroutine
 def _word_end(tags: np.ndarray, start: int) -> int:
     end = start + 1
     while tags[end] & (MASKABLE | WORD_START) == MASKABLE:  # [SEP] ends the walk
@@ -276,7 +271,7 @@ def _word_end(tags: np.ndarray, start: int) -> int:
     return end
 
 
-@step
+@subroutine
 def _choose(
     tags: np.ndarray, others: int, inside: int, key: np.uint64, rules: Rules, pool: np.ndarray, chosen: np.ndarray
 ) -> None:
@@ -324,7 +319,7 @@ def _choose(
         _choose_spans(tags, pool[:size], min(size, int(np.ceil(wanted))), key, chosen)
 
 
-@step
+@subroutine
 def _choose_spans(tags: np.ndarray, places: np.ndarray, budget: int, key: np.uint64, chosen: np.ndarray) -> None:
     draw = 0
     while budget:
@@ -347,7 +342,7 @@ def _choose_spans(tags: np.ndarray, places: np.ndarray, budget: int, key: np.uin
             index += 1
 
 
-@step
+@subroutine
 def _corrupt(
     ids: np.ndarray, tags: np.ndarray, places: np.ndarray, page: np.ndarray, key: np.uint64, rules: Rules
 ) -> None:

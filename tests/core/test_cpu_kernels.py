@@ -9,10 +9,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from clinmlm.core.encoders.cpu import launching, products, rowwise, vectors
+from clinmlm.core.encoders.cpu import launching, products, rowwise
 from clinmlm.core.encoders.cpu.attention import Attention
 from clinmlm.core.encoders.dropout import draw_mask, dropout
 from clinmlm.core.encoders.rows import Rows
+from clinmlm.core.simd.features import has_bf16, has_feature
 
 pytestmark = pytest.mark.slow  # whichever runs first compiles
 FP32, BF16 = torch.float32, torch.bfloat16
@@ -22,7 +23,7 @@ FP32, BF16 = torch.float32, torch.bfloat16
 def dtype(request, monkeypatch):
     """Each precision, in one part and in several."""
     dtype, threads = request.param
-    if dtype == BF16 and not vectors.HAS_BF16:
+    if dtype == BF16 and not has_bf16():
         pytest.skip("this CPU has no bf16 instructions")
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     monkeypatch.setattr(launching, "LEAST_SHARED_WORK", 0)
@@ -138,7 +139,7 @@ def test_all_parts_are_done_where_there_is_no_openmp(dtype, monkeypatch):
     assert_close(rowwise.column_sums(rows), rows.double().sum(0), FP32)
 
 
-@pytest.mark.skipif(not vectors.HAS_AVX512, reason="the other tests ran on narrow vectors")
+@pytest.mark.skipif(not has_feature("avx512f"), reason="the other tests ran on narrow vectors")
 def test_a_product_on_avx2_alone():
     code = (
         "import torch; from clinmlm.core.encoders.cpu import products; assert products.LANES == 8;"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from clinmlm.models.inference.linear import LANES, Linear
+from clinmlm.models.inference.linear import TILE_COLUMNS, Linear
 
-__all__ = ["LANES", "check_products"]
+__all__ = ["TILE_COLUMNS", "check_products"]
 
 
 def as_bf16(values):

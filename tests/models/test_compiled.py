@@ -39,7 +39,7 @@ def test_products_are_those_of_the_rounded_numbers():
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
 def test_so_they_are_on_a_cpu_with_no_instructions_for_bf16_or_bytes():
     plain_cpu = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    program = "from tests.models.plain_products import *; check_products(); print(LANES)"
+    program = "from tests.models.plain_products import *; check_products(); print(TILE_COLUMNS)"
     assert subprocess.check_output([sys.executable, "-c", program], env=plain_cpu, cwd=ROOT, text=True) == "16\n"
 
 

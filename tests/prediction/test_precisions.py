@@ -13,7 +13,7 @@ from clinmlm.core.text import word_table
 from clinmlm.core.text.document import Entity
 from clinmlm.finetuning.training.precisions import score_precisions
 from clinmlm.models.annotations import LabelledNote
-from clinmlm.models.inference import compiled, cpu, readouts
+from clinmlm.models.inference import compiled, readouts
 from clinmlm.models.inference.encoder import Encoder
 from clinmlm.models.inference.loading import load_model
 from clinmlm.models.task_file import read_task_file, write_task_file
@@ -103,7 +103,7 @@ def test_the_default_is_the_fastest_here_that_costs_little(
     folder = described_otherwise(finetuned("ner")[1], tmp_path / "model", precisions=stored)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"hidden_size": width}))
-    monkeypatch.setattr(cpu, "features", lambda: [f"+{name}" for name in features.split()])
+    monkeypatch.setattr("clinmlm.core.simd.features.features", lambda: [f"+{name}" for name in features.split()])
     assert describe_chain(settings_for(folder)).models[0].precision == expected
     assert describe_chain(settings_for(folder), ["bf16"]).models[0].precision == "bf16"
     assert describe_chain(settings_for(folder, precision="int8"), ["bf16"]).models[0].precision == "int8"

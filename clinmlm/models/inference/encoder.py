@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clinmlm.core.simd.functions import LOG2_E
+from clinmlm.core.simd.tiles import TILE_COLUMNS, TILE_ROWS
 from clinmlm.models.inference import kernels
 from clinmlm.models.inference.linear import Linear, aligned, padded
-from clinmlm.models.inference.simd import LANES, TILE_ROWS
 from clinmlm.models.inference.weights import EncoderWeights, LayerWeights
 
 
@@ -32,7 +33,7 @@ class Encoder:
         self._layers = [self._layer(each, precision) for each in weights.layers]
 
     def _layer(self, layer: LayerWeights, precision: str) -> _Layer:
-        query = (each * np.float32(math.log2(math.e) / math.sqrt(self._size)) for each in layer.query)
+        query = (each * np.float32(LOG2_E / math.sqrt(self._size)) for each in layer.query)
         weight, bias = map(np.concatenate, zip(query, layer.key, layer.value, strict=True))
         return _Layer(
             Linear(weight, bias, precision),
@@ -58,7 +59,7 @@ class Encoder:
             ids[:tokens] = np.concatenate(sequences)
             hidden[:] = self._words[ids]
         self._add_and_norm(hidden, self._positions[positions], self._norm)
-        scratch = aligned(lengths.max() + self._size + 2 * TILE_ROWS + 1, LANES)
+        scratch = aligned(lengths.max() + self._size + 2 * TILE_ROWS + 1, TILE_COLUMNS)
         scratch[:] = attended[tokens:] = attended[:, self.width :] = 0
         for layer in self._layers:
             kernels.attend(layer.projections(hidden), bounds, self._heads, self._size, scratch, attended)

@@ -86,5 +86,5 @@ def array_head(task: Task, builder: InputBuilder, weights: Weights, labels: int)
 
 
 def _gelu(rows: np.ndarray) -> np.ndarray:
-    kernels.gelu(whole := padded(rows))
+    kernels.apply_gelu(whole := padded(rows))
     return whole[:, : rows.shape[1]]

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from clinmlm.core.simd.tiles import TILE_COLUMNS, TILE_ROWS
 from clinmlm.models.inference import kernels
-from clinmlm.models.inference.simd import LANES, TILE_ROWS
 
 _CACHE_LINE = 64
 _NO_RANGES = np.zeros((0, 2), np.float32)
@@ -19,9 +19,9 @@ def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
 
 
 def padded(array: np.ndarray, rows: int = 1) -> np.ndarray:
-    """With zeros, to a multiple of `LANES` columns and of `rows` rows."""
+    """With zeros, to a multiple of `TILE_COLUMNS` columns and of `rows` rows."""
     height, width = array.shape
-    whole = aligned(height + -height % rows, width + -width % LANES)
+    whole = aligned(height + -height % rows, width + -width % TILE_COLUMNS)
     whole[:height, :width], whole[:height, width:], whole[height:] = array, 0, 0
     return whole
 
@@ -31,7 +31,7 @@ class Linear:
 
     def __init__(self, weight: np.ndarray, bias: np.ndarray, precision: str = "fp32") -> None:
         self.outputs, self._precision = len(weight), precision
-        weight = padded(weight, LANES)
+        weight = padded(weight, TILE_COLUMNS)
         self._columns = padded(np.stack([bias] * 3))
         if precision == "int8":
             scales = np.maximum(np.abs(weight).max(1), 1e-30) / 127
@@ -40,8 +40,8 @@ class Linear:
             weight = weight.view(np.int32)
         elif precision == "bf16":
             weight = _as_bf16(weight)
-        self._panels = aligned(len(weight) // LANES, weight.shape[1], LANES, dtype=weight.dtype.type)
-        self._panels[:] = weight.reshape(-1, LANES, weight.shape[1]).transpose(0, 2, 1)
+        self._panels = aligned(len(weight) // TILE_COLUMNS, weight.shape[1], TILE_COLUMNS, dtype=weight.dtype.type)
+        self._panels[:] = weight.reshape(-1, TILE_COLUMNS, weight.shape[1]).transpose(0, 2, 1)
 
     def __call__(self, rows: np.ndarray, then_gelu: bool = False) -> np.ndarray:
         """From padded rows to padded rows."""

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clinmlm.models.decoder import Decoder
-from clinmlm.models.inference.cpu import usable_threads
 from clinmlm.models.inference.precisions import choose_device, runs_in_kernels
+from clinmlm.models.inference.threads import usable_threads
 
 if TYPE_CHECKING:
     from clinmlm.models.inference.compiled import Encoders

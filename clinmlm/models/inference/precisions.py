@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.core.simd.features import has_bf16, has_feature, has_vnni
 from clinmlm.core.storage.records import read_json
-from clinmlm.models.inference.cpu import has_feature, has_vnni
 from clinmlm.models.inference.weights import has_kernels
 from clinmlm.models.task_file import ONNX_FILE
 
@@ -65,7 +65,7 @@ def _faster_than_fp32(folder: Path, device: str) -> list[str]:
 
         is_old = _has_gpu() and not has_fast_bf16(torch.device("cuda:0"))  # a cluster's launcher may have none
         return ["fp16" if is_old else "bf16"]
-    bf16, int8 = ["bf16"] * has_feature("avx512bf16"), ["int8"] * (has_vnni() and runs_in_kernels(folder, "int8"))
+    bf16, int8 = ["bf16"] * has_bf16(), ["int8"] * (has_vnni() and runs_in_kernels(folder, "int8"))
     return bf16 + int8 if _gains_from_amx(folder) else int8 + bf16
 
 

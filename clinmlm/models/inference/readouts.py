@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clinmlm.models.inference.cpu import in_threads
 from clinmlm.models.inference.encoder import Encoder
 from clinmlm.models.inference.linear import Linear
+from clinmlm.models.inference.threads import in_threads
 
 CACHE_BYTES = 32 << 20
 _BYTES_OF_ENTRY = 400  # beside its ids and its outputs

@@ -9,7 +9,7 @@ import torch
 from clinmlm.core.processes import keep_freed_memory
 from clinmlm.models.classifier import Classifier, passes
 from clinmlm.models.decoder import Decoder, Instances
-from clinmlm.models.inference.cpu import in_threads
+from clinmlm.models.inference.threads import in_threads
 from clinmlm.models.tasks.base import Instance
 
 _TOKENS_AT_ONCE = 1024  # on a CPU; few enough that one long note keeps several threads busy

@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clinmlm.core.encoders.cpu.launching import dense, inlined, launch, parts_for, take, transposed, window
+from clinmlm.core.encoders.cpu.launching import launch, parts_for, take
 from clinmlm.core.encoders.cpu.products import multiply, rounded_up, scratch_words
 from clinmlm.core.encoders.cpu.rowwise import dropped, exponentials
-from clinmlm.core.encoders.cpu.vectors import LANES, Matrix, filled, integer, load, store, total
 from clinmlm.core.encoders.rows import Rows
+from clinmlm.core.kernels import inlined
+from clinmlm.core.simd.matrices import Matrix, dense, integer, load, store, transposed, window
+from clinmlm.core.simd.vectors import LANES, filled, total
 
 LONGEST_BLOCK = 512  # past this, keeping every share for the backward pass takes too much memory
 

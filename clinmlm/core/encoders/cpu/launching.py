@@ -5,31 +5,24 @@ part's number and its arguments. It allocates nothing and checks no bounds, so i
 """
 
 import ctypes
-import zlib
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
-from numba import cfunc, njit, types
+from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from clinmlm.core.encoders.cpu.vectors import FEATURES, HAS_BF16, MATRIX, Matrix
+from clinmlm.core.kernels import c_kernel, inlined
+from clinmlm.core.simd.features import has_bf16
+from clinmlm.core.simd.matrices import Matrix
 
 LEAST_SHARED_WORK = 2**15  # values; fewer are not worth waking other threads for
-_DTYPES = {torch.float32, torch.bfloat16} if HAS_BF16 else {torch.float32}
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-# Each kernel's name carries this. numba's cache would miss a change in another file than the kernel's own, and unlike
-# nodes that compile at the same time onto one disk could be given each other's code.
-_SOURCES = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.py"))]
-_CHECKSUM = zlib.crc32("".join([*_SOURCES, *FEATURES]).encode())
-
-subroutine = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+_DTYPES = {torch.float32, torch.bfloat16} if has_bf16() else {torch.float32}
+_MATRIX = types.NamedUniTuple(types.int64, len(Matrix._fields), Matrix)
 
 
 def suits(rows: Tensor, *more: torch.dtype) -> bool:
@@ -66,7 +59,7 @@ def launch(kernel: Callable[..., None], parts: int, *arguments: Tensor | float |
 @intrinsic(prefer_literal=True)
 def take(_typing: Any, job: Any, count: Any) -> Any:
     """In a kernel: the number of the next part that nobody has taken, the number of parts, and `count` arguments."""
-    rest = types.Tuple([types.int64, types.UniTuple(MATRIX, count.literal_value)])
+    rest = types.Tuple([types.int64, types.UniTuple(_MATRIX, count.literal_value)])
     result = types.Tuple([types.int64, *rest])
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
@@ -82,24 +75,6 @@ def take(_typing: Any, job: Any, count: Any) -> Any:
 @inlined
 def share(count: int, part: int, parts: int) -> range:
     return range(count * part // parts, count * (part + 1) // parts)
-
-
-@inlined
-def dense(address: int, rows: int, columns: int) -> Matrix:
-    return Matrix(address, rows, columns, 4 * columns, 4, 4)
-
-
-@inlined
-def window(whole: Matrix, row: int, rows: int, column: int, columns: int) -> Matrix:
-    """It ends where `whole` does, if that is sooner."""
-    address = whole.address + row * whole.row_step + column * whole.column_step
-    rows, columns = min(rows, whole.rows - row), min(columns, whole.columns - column)
-    return Matrix(address, rows, columns, whole.row_step, whole.column_step, whole.size)
-
-
-@inlined
-def transposed(matrix: Matrix) -> Matrix:
-    return Matrix(matrix.address, matrix.columns, matrix.rows, matrix.column_step, matrix.row_step, matrix.size)
 
 
 def _tensor_of(number: float) -> Tensor:
@@ -120,11 +95,7 @@ def _matrix_of(tensor: Tensor | None) -> tuple[int, ...]:
 
 @cache
 def _compiled(kernel: Callable[..., None]) -> Any:
-    kernel.__qualname__ = f"{kernel.__name__}_{_CHECKSUM:x}"
-    try:
-        compiled = cfunc("void(voidptr)", cache=True, **_OPTIONS)(kernel)
-    except RuntimeError:  # numba may write neither beside the package nor in the user's home
-        compiled = cfunc("void(voidptr)", **_OPTIONS)(kernel)
+    compiled = c_kernel(kernel)
     function = compiled.ctypes
     function.code = compiled  # which must outlive the pointer to it
     return function

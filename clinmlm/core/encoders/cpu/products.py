@@ -11,25 +11,13 @@ import torch
 from torch import Tensor
 
 from clinmlm.core.devices import is_intel_cpu
-from clinmlm.core.encoders.cpu.launching import (
-    dense,
-    inlined,
-    launch,
-    parts_for,
-    subroutine,
-    take,
-    transposed,
-    window,
-)
+from clinmlm.core.encoders.cpu.launching import launch, parts_for, take
 from clinmlm.core.encoders.cpu.rowwise import column_sums
-from clinmlm.core.encoders.cpu.vectors import (
-    HAS_AVX2,
-    HAS_AVX512,
-    LANES,
-    TILE_COLUMNS,
-    TILE_ROWS,
+from clinmlm.core.kernels import inlined, subroutine
+from clinmlm.core.simd.features import has_feature
+from clinmlm.core.simd.matrices import (
     Matrix,
-    filled,
+    dense,
     integer,
     load,
     multiply_tile,
@@ -38,18 +26,22 @@ from clinmlm.core.encoders.cpu.vectors import (
     prefetch,
     store,
     transpose_square,
+    transposed,
+    window,
 )
+from clinmlm.core.simd.tiles import TILE_COLUMNS, TILE_ROWS
+from clinmlm.core.simd.vectors import LANES, filled
 
 MOST_DEPTH = 1536  # words of a sum that are added in registers
 _LONG_SUM, _SHORT_DEPTH = 8192, 256  # over a vocabulary, a long run would round its small terms away
-BLOCK_WORDS = MOST_DEPTH * (64 if HAS_AVX512 else 32)  # 3/8 of the least second cache that such cores commonly have
+BLOCK_WORDS = MOST_DEPTH * (64 if LANES == 16 else 32)  # 3/8 of the least second cache that such cores commonly have
 LEFT_PANEL = 3 * LANES  # the width of a transposed left factor's panels, which is a multiple of TILE_ROWS
 _LAYOUT_COST = 64  # laying a factor out takes about as long as multiplying it by so many rows
 
 
 def has_own_products() -> bool:
     """MKL has its best code for Intel's cores alone, and oneDNN has AMX there. Other kinds of core have their own."""
-    return HAS_AVX2 and not is_intel_cpu()
+    return has_feature("avx2") and has_feature("fma") and not is_intel_cpu()
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, dtype: torch.dtype | None = None) -> Tensor:

@@ -4,39 +4,14 @@ import math
 from typing import Any
 
 import torch
+from numba import types
 from torch import Tensor
 
-from clinmlm.core.encoders.cpu.launching import dense, inlined, launch, parts_for, share, take, window
-from clinmlm.core.encoders.cpu.vectors import (
-    LANES,
-    Matrix,
-    as_exponents,
-    filled,
-    integer,
-    kept,
-    largest,
-    load,
-    load_or,
-    number,
-    prefetch,
-    store,
-    total,
-    where_less,
-)
-
-_LEAST_EXPONENT = -60  # below it exp gives 0, since values near the least float slow some cores down
-_ROUNDER = 1.5 * 2**23 + 127  # added to a float, it leaves the nearest integer in the lowest bits, as an exponent
-
-
-@inlined
-def _exp(x: Any) -> Any:
-    """For x up to 0, within 2e-7 of its value: a power of two, times Taylor's series for the rest."""
-    shifted = x * 1.4426950408889634 + _ROUNDER
-    twos = shifted - _ROUNDER
-    r = x - twos * 0.693359375 + twos * 2.12194440e-4  # log(2) in two parts, of which the first multiplies exactly
-    square = r * r  # in pairs, since the core would wait for each term of one long chain
-    series = 1 + r + square * (1 / 2 + r * (1 / 6) + square * (1 / 24 + r * (1 / 120) + square * (1 / 720)))
-    return where_less(x, _LEAST_EXPONENT, 0, series * as_exponents(shifted))
+from clinmlm.core.encoders.cpu.launching import launch, parts_for, share, take
+from clinmlm.core.kernels import inlined
+from clinmlm.core.simd.functions import LOG2_E, exp2, gelu, gelu_slope
+from clinmlm.core.simd.matrices import Matrix, dense, integer, load, load_or, number, prefetch, store, window
+from clinmlm.core.simd.vectors import FLOATS, LANES, WORDS, Vector, filled, instruction, larger, largest, spread, total
 
 
 @inlined
@@ -44,15 +19,22 @@ def exponentials(scores: Matrix, row: int, scale: float, target: Matrix) -> tupl
     """Fills the first row of `target` with exp(scale * (score - top)). Gives the row's top score, and their sum."""
     tops, sums = filled(-math.inf), filled(0)
     for column in range(0, scores.columns, LANES):
-        values = load_or(scores, row, column, -math.inf)
-        tops = where_less(tops, values, values, tops)
+        tops = larger(load_or(scores, row, column, -math.inf), tops)
     top = largest(tops)
     for column in range(0, scores.columns, LANES):
-        values = _exp((load_or(scores, row, column, -math.inf) - top) * scale)
+        values = exp2((load_or(scores, row, column, -math.inf) - top) * (scale * LOG2_E))
         sums += values
         prefetch(scores, row + 1, column)
         store(target, 0, column, values)
     return top, total(sums)
+
+
+@instruction(Vector, Vector, types.int32, Vector, types.int32)
+def _kept(builder: Any, values: Any, row_bits: Any, column_bits: Any, least: Any) -> Any:
+    """Zero where a dropout `Mask` with these bits drops."""
+    odd = builder.or_(builder.bitcast(column_bits, WORDS), WORDS(1))
+    is_kept = builder.icmp_signed(">=", builder.mul(spread(builder, row_bits), odd), spread(builder, least))
+    return builder.select(is_kept, values, FLOATS(None))
 
 
 @inlined
@@ -61,7 +43,7 @@ def dropped(values: Any, mask: tuple[Matrix, ...], row: int, column: int) -> Any
     rows, columns, least, scale = mask
     if not rows.columns:
         return values
-    return kept(values * number(scale, 0), integer(rows, row), load(columns, 0, column), integer(least, 0))
+    return _kept(values * number(scale, 0), integer(rows, row), load(columns, 0, column), integer(least, 0))
 
 
 def _dropout(job: Any) -> None:
@@ -85,20 +67,13 @@ class Dropout(torch.autograd.Function):
 
 
 def _gelu(job: Any) -> None:
-    """Or, given a gradient, its backward pass. The normal tail is Abramowitz and Stegun's 7.1.26, good to 1e-7."""
+    """Or, given a gradient, its backward pass."""
     part, parts, (result, rows, gradient) = take(job, 3)
     for row in share(rows.rows, part, parts):
         for column in range(0, rows.columns, LANES):
             x = load(rows, row, column)
             prefetch(rows, row + 1, column)
-            bell, t = _exp(x * x * -0.5), 1 / (1 + where_less(x, 0, 0 - x, x) * (0.3275911 / 2**0.5))
-            series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))
-            tail = 0.5 * t * series * bell
-            below = where_less(x, 0, tail, 1 - tail)
-            if gradient.columns:
-                store(result, row, column, load(gradient, row, column) * (below + x * bell * (2 * math.pi) ** -0.5))
-            else:
-                store(result, row, column, x * below)
+            store(result, row, column, load(gradient, row, column) * gelu_slope(x) if gradient.columns else gelu(x))
 
 
 class Gelu(torch.autograd.Function):

@@ -1,32 +1,14 @@
-"""What this machine's CPU can do, and its threads."""
+"""The threads that predict on a CPU."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import TypeVar
 
 from clinmlm.core.processes import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def has_feature(name: str) -> bool:
-    """By LLVM's name for it, as numba compiles."""
-    return f"+{name}" in features()
-
-
-def has_vnni() -> bool:
-    """Whether it multiplies bytes in one instruction."""
-    return has_feature("avx512vnni" if has_feature("avx512f") else "avxvnni")
-
-
-@cache
-def features() -> list[str]:
-    from numba.core import codegen, config
-
-    return (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 
 
 def usable_threads() -> int:
