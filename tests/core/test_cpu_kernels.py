@@ -73,6 +73,32 @@ def test_a_rows_product_depends_on_neither_its_batch_nor_the_threads(dtype, monk
     assert torch.equal(together[9:20], products.product(rows[9:20], weight))
 
 
+def every_kernel(dtype):
+    """The results and gradients of a pass through all of them."""
+    torch.manual_seed(0)
+    shapes = (300, 40), (72, 40), (72,), (72,), (72,)
+    rows, weight, bias, *norm = inputs = [torch.randn(each, dtype=FP32).requires_grad_() for each in shapes]
+    hidden = rowwise.Gelu.apply(products.Linear.apply(rows.to(dtype), weight, bias)).unflatten(1, (3, -1))
+    blocks = Rows(torch.tensor([0, 90, 300]), 300, 210)
+    attended = Attention.apply(hidden, hidden, hidden, blocks, blocks, None).flatten(1)
+    logits = rowwise.Norm.apply(attended, *norm, 1e-5, dtype)
+    losses = rowwise.cross_entropy_in_place(gradient := logits.detach().clone(), torch.arange(300) % 72)
+    return losses, *torch.autograd.grad(logits, inputs, gradient)
+
+
+def test_no_result_or_gradient_depends_on_the_threads(dtype, monkeypatch):
+    found = every_kernel(dtype)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert all(map(torch.equal, found, every_kernel(dtype)))
+
+
+def test_nor_on_torchs_default_type(dtype, request):
+    expected = every_kernel(dtype)
+    request.addfinalizer(lambda: torch.set_default_dtype(FP32))
+    torch.set_default_dtype(BF16)
+    assert all(map(torch.equal, every_kernel(dtype), expected))
+
+
 def test_linear(dtype):
     inputs = torch.randn(33, 40).to(dtype), torch.randn(70, 40), torch.randn(70)
     assert_twins(products.Linear.apply, functional.linear, *inputs)

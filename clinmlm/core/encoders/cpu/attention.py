@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clinmlm.core.encoders.cpu.launching import launch, parts_for, take
+from clinmlm.core.encoders.cpu.launching import floats, launch, parts_for, take
 from clinmlm.core.encoders.cpu.products import multiply, rounded_up, scratch_words
 from clinmlm.core.encoders.cpu.rowwise import dropped, exponentials
 from clinmlm.core.encoders.rows import Rows
@@ -25,11 +25,12 @@ class Attention(torch.autograd.Function):
     ) -> Tensor:
         (queries, heads, size), longest = query.shape, key_rows.longest
         assert queries == query_rows.total and key.shape == value.shape == (key_rows.total, heads, size)
+        assert not mask or (len(mask[0]), len(mask[1])) == (query_rows.blocks * heads * query_rows.longest, longest)
         query, key, value = (each.flatten(1).contiguous() for each in (query, key, value))
         result, shares = torch.empty_like(query), query.new_empty(heads * queries, longest)
         ctx.layout = query_rows.bounds.int(), key_rows.bounds.int(), heads, *(mask or [None] * 4)
         ctx.scratch = _scratch_shape(query, max(longest, query_rows.longest), size)
-        launch(_forward, ctx.scratch[0], result, query, key, value, shares, torch.empty(ctx.scratch), *ctx.layout)
+        launch(_forward, ctx.scratch[0], result, query, key, value, shares, floats(*ctx.scratch), *ctx.layout)
         ctx.save_for_backward(query, key, value, shares)
         return result.unflatten(1, (heads, size))
 
@@ -37,7 +38,7 @@ class Attention(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         results, given = [torch.empty_like(each) for each in saved[:3]], gradient.flatten(1).contiguous()
-        launch(_backward, ctx.scratch[0], *results, given, *saved, torch.empty(ctx.scratch), *ctx.layout)
+        launch(_backward, ctx.scratch[0], *results, given, *saved, floats(*ctx.scratch), *ctx.layout)
         return *(each.unflatten(1, gradient.shape[1:]) for each in results), None, None, None
 
 

@@ -45,6 +45,11 @@ def parts_for(work: int) -> int:
     return torch.get_num_threads() if work >= LEAST_SHARED_WORK else 1
 
 
+def floats(*shape: int) -> Tensor:
+    """Not yet filled. Kernels take their scratch for fp32, whatever torch's default type is."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
 def launch(kernel: Callable[..., None], parts: int, *arguments: Tensor | float | None) -> None:
     """Each argument reaches the kernel as a Matrix. A number has one value in 32 bits, and None has no columns."""
     tensors = [each if each is None or isinstance(each, Tensor) else _tensor_of(each) for each in arguments]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from clinmlm.core.devices import is_intel_cpu
-from clinmlm.core.encoders.cpu.launching import launch, parts_for, take
+from clinmlm.core.encoders.cpu.launching import floats, launch, parts_for, take
 from clinmlm.core.encoders.cpu.rowwise import column_sums
 from clinmlm.core.kernels import inlined, subroutine
 from clinmlm.core.simd.features import has_feature
@@ -61,7 +61,7 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None, dtype: torc
     )
     shape = min(shapes, key=lambda shape: (shape[0] + _LAYOUT_COST) * (shape[1] + _LAYOUT_COST))
     is_in_place = left.stride(1) == 1 and depth * left.element_size() % 4 == 0
-    scratch = torch.empty(parts, scratch_words(0 if is_in_place else shape[0], depth * left.element_size() // 4 + 1))
+    scratch = floats(parts, scratch_words(0 if is_in_place else shape[0], depth * left.element_size() // 4 + 1))
     launch(_product, parts, result, left, right, bias, scratch, torch.tensor(shape, dtype=torch.int32))
     return result.to(dtype)
 

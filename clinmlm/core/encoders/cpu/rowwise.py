@@ -7,11 +7,13 @@ import torch
 from numba import types
 from torch import Tensor
 
-from clinmlm.core.encoders.cpu.launching import launch, parts_for, share, take
+from clinmlm.core.encoders.cpu.launching import floats, launch, parts_for, share, take
 from clinmlm.core.kernels import inlined
 from clinmlm.core.simd.functions import LOG2_E, exp2, gelu, gelu_slope
 from clinmlm.core.simd.matrices import Matrix, dense, integer, load, load_or, number, prefetch, store, window
 from clinmlm.core.simd.vectors import FLOATS, LANES, WORDS, Vector, filled, instruction, larger, largest, spread, total
+
+_ROWS_TOGETHER = 64  # a fixed number, so that no sum's order depends on the threads
 
 
 @inlined
@@ -110,18 +112,22 @@ def _norm(job: Any) -> None:
 
 
 def _norm_backward(job: Any) -> None:
-    part, parts, (to_rows, to_weight, to_bias, gradient, rows, weight, epsilon) = take(job, 7)
-    for row in share(rows.rows, part, parts):
+    """`to_weights` gets a row for each group of rows: its gradient of the weight, and then of the bias."""
+    part, parts, (to_rows, to_weights, gradient, rows, weight, epsilon) = take(job, 6)
+    width, groups = rows.columns, share(to_weights.rows, part, parts)
+    for row in range(groups.start * _ROWS_TOGETHER, min(groups.stop * _ROWS_TOGETHER, rows.rows)):
+        group = row // _ROWS_TOGETHER
+        to_weight, to_bias = window(to_weights, group, 1, 0, width), window(to_weights, group, 1, width, width)
         mean, scale = _mean_and_scale(rows, row, number(epsilon, 0))
         sums, products = filled(0), filled(0)
-        for column in range(0, rows.columns, LANES):
+        for column in range(0, width, LANES):
             normed, given = (load(rows, row, column) - mean) * scale, load(gradient, row, column)
-            store(to_weight, part, column, load(to_weight, part, column) + given * normed)
-            store(to_bias, part, column, load(to_bias, part, column) + given)
+            store(to_weight, 0, column, load(to_weight, 0, column) + given * normed)
+            store(to_bias, 0, column, load(to_bias, 0, column) + given)
             given *= load(weight, 0, column)
             sums, products = sums + given, products + given * normed
-        level, slope = total(sums) / rows.columns, total(products) / rows.columns * scale
-        for column in range(0, rows.columns, LANES):
+        level, slope = total(sums) / width, total(products) / width * scale
+        for column in range(0, width, LANES):
             given = load(gradient, row, column) * load(weight, 0, column)
             store(to_rows, row, column, (given - level - (load(rows, row, column) - mean) * slope) * scale)
 
@@ -139,29 +145,32 @@ class Norm(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight = ctx.saved_tensors
         assert weight.shape == rows.shape[1:]  # ZeRO-3 empties a weight between its uses
-        parts, to_rows = parts_for(rows.numel()), torch.empty_like(rows)
-        to_weight, to_bias = torch.zeros(2, parts, len(weight))
-        launch(_norm_backward, parts, to_rows, to_weight, to_bias, gradient.contiguous(), rows, weight, ctx.epsilon)
-        return to_rows, to_weight.sum(0), to_bias.sum(0) if ctx.needs_input_grad[2] else None, None, None
+        to_rows, to_weights = torch.empty_like(rows), floats(-(-len(rows) // _ROWS_TOGETHER), 2 * len(weight)).zero_()
+        parts = parts_for(rows.numel())
+        launch(_norm_backward, parts, to_rows, to_weights, gradient.contiguous(), rows, weight, ctx.epsilon)
+        to_weight, to_bias = column_sums(to_weights).chunk(2)
+        return to_rows, to_weight, to_bias if ctx.needs_input_grad[2] else None, None, None
 
 
 def _column_sums(job: Any) -> None:
+    """Each part takes whole columns, so that no sum's order depends on the threads."""
     part, parts, (sums, rows) = take(job, 2)
-    for group in share(-(-rows.rows // 8), part, parts):
-        own = window(rows, 8 * group, 8, 0, rows.columns)
-        for column in range(0, rows.columns, LANES):
-            values = load(sums, part, column)
+    vectors = share(-(-rows.columns // LANES), part, parts)
+    for first in range(0, rows.rows, 8):
+        own = window(rows, first, 8, 0, rows.columns)
+        for column in range(vectors.start * LANES, vectors.stop * LANES, LANES):
+            values = load(sums, 0, column)
             for row in range(own.rows):
                 values += load(own, row, column)
                 prefetch(own, row + 8, column)
-            store(sums, part, column, values)
+            store(sums, 0, column, values)
 
 
 def column_sums(rows: Tensor) -> Tensor:
     """In fp32."""
-    sums = torch.zeros(parts_for(rows.numel()), rows.shape[1])
-    launch(_column_sums, len(sums), sums, rows.contiguous())
-    return sums.sum(0)
+    sums = floats(rows.shape[1]).zero_()
+    launch(_column_sums, parts_for(rows.numel()), sums, rows.contiguous())
+    return sums
 
 
 def _cross_entropy(job: Any) -> None:
@@ -181,7 +190,7 @@ def cross_entropy_in_place(logits: Tensor, labels: Tensor) -> Tensor:
     """Gives each row's loss, and leaves the gradient of that loss where the logits were."""
     assert logits.is_contiguous() and labels.shape == logits.shape[:1]
     assert labels.min() >= 0 and labels.max() < logits.shape[1]
-    losses, scratch = torch.empty(len(logits)), torch.empty(parts_for(logits.numel()), logits.shape[1])
+    losses, scratch = floats(len(logits)), floats(parts_for(logits.numel()), logits.shape[1])
     launch(_cross_entropy, len(scratch), losses[:, None], logits, labels.int(), scratch)
     return losses
 
