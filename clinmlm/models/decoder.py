@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.formats.results import CRF_FILE
 from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.inputs import InputBuilder
@@ -22,12 +23,22 @@ Logits = Sequence[ArrayLike]  # the lines of each instance, through all the note
 
 
 class Decoder(ABC):
+    name = "the model"  # in messages
+
     def __init__(self, task: Task, builder: InputBuilder, labels: list[str]) -> None:
         self.task, self.builder, self.labels = task, builder, labels
         self.mix: Mix | None = None  # NER's, unless it is the encoder alone
 
     @abstractmethod
     def logits_of(self, instances: Instances) -> list[np.ndarray]: ...
+
+    def finite_logits(self, instances: Instances) -> list[np.ndarray]:
+        """Others are refused, since they would decode as the first label, which in NER is no entity."""
+        logits = self.logits_of(instances)
+        if logits and not np.isfinite(np.concatenate(logits)).all():
+            fix = "restore the model, or give predict --precision fp32"
+            raise ClinmlmError(f"{self.name}: gives scores that are not numbers; {fix}")
+        return logits
 
     def load_mix(self, folder: Path) -> None:
         """After `read_task_file`, which checks its files."""
@@ -45,7 +56,7 @@ class Decoder(ABC):
         return [self.task.instances(note, self.builder) if self.needs_encoder else [] for note in notes]
 
     def predict(self, notes: Sequence[LabelledNote], instances: Instances) -> list[list[Annotation]]:
-        return self.decode(notes, instances, self.logits_of(instances))
+        return self.decode(notes, instances, self.finite_logits(instances))
 
     def decode(self, notes: Sequence[LabelledNote], instances: Instances, logits: Logits) -> list[list[Annotation]]:
         if not (mix := self.mix):
@@ -72,7 +83,8 @@ class Decoder(ABC):
 
     def chances(self, notes: Sequence[LabelledNote], instances: Instances) -> Iterator[np.ndarray]:
         """The same, of the whole model."""
-        for note, chances in zip(notes, self.encoder_chances(notes, instances, self.logits_of(instances)), strict=True):
+        logits = self.finite_logits(instances)
+        for note, chances in zip(notes, self.encoder_chances(notes, instances, logits), strict=True):
             yield self.mix.chances(self.mix.evidence(note, chances)) if self.mix else chances
 
 

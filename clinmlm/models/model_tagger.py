@@ -40,6 +40,7 @@ class ModelTagger:
         is_ours = Path(name, TASK_FILE).is_file()
         # A cheaper precision was scored on whole entities, and not against a threshold.
         self._model = _fine_tuned(Path(name), may_round=not threshold) if is_ours else _published(name)
+        self._model.name = name
         self._threshold, self._tags = threshold, list(map(parse_tag, self._model.labels))
         rename = stand_in_name if keep_types else _entity_type
         self._type_of_name = {tag.name: rename(tag.name) for tag in self._tags if tag}

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from clinmlm.core.errors import ClinmlmError
 from clinmlm.core.text.document import Span
 from clinmlm.models.annotations import Annotation, LabelledNote
 from clinmlm.models.inference.loading import load_model
@@ -21,7 +18,7 @@ Answers = list[tuple[list[Annotation], int]]  # for each note: its annotations, 
 
 class Model:
     def __init__(self, chosen: ChosenModel, settings: PredictSettings, encoders: "Encoders | None") -> None:
-        self._folder, device = chosen.folder, "cpu" if chosen.needs_cpu else settings.device
+        device = "cpu" if chosen.needs_cpu else settings.device
         self._model = load_model(
             chosen.folder, chosen.precision, device, batch_size=settings.batch_size, encoders=encoders
         )
@@ -29,12 +26,7 @@ class Model:
     def answers(self, notes: Sequence[LabelledNote]) -> Answers:
         instances = self._model.instances(notes)
         cut = (sum(instance.truncated for instance in own) for own in instances)
-        logits = self._model.logits_of(instances)
-        if logits and not np.isfinite(np.concatenate(logits)).all():  # they would decode as the first label
-            raise ClinmlmError(
-                f"{self._folder}: gives scores that are not numbers; try --precision fp32, or else restore the model"
-            )
-        return list(zip(self._model.decode(notes, instances, logits), cut, strict=True))
+        return list(zip(self._model.predict(notes, instances), cut, strict=True))
 
     def passage_answers(self, notes: Sequence[LabelledNote], per_sentence: bool) -> Answers:
         """The label of a whole text, or of a sentence, gets its offsets."""

@@ -25,3 +25,5 @@ def check_products():
     for precision, (left, right) in rounded.items():
         gaps = Linear(weight, bias, precision).of_plain(rows) - (left.astype(float) @ right.T + bias)
         assert (abs(gaps).max(1) < 1e-4 * abs(rows).max(1)).all(), precision
+        spoiled = np.where(np.eye(130), np.nan, rows[1])  # wherever it lies in its row
+        assert np.isnan(Linear(weight, bias, precision).of_plain(spoiled)).all(), precision

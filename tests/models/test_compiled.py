@@ -10,6 +10,7 @@ import torch
 from transformers import AutoConfig, AutoModel
 
 from clinmlm.core.encoders.pretrained import load_tokenizer
+from clinmlm.core.simd.features import has_feature
 from clinmlm.core.text.document import Entity
 from clinmlm.models.annotations import EVENT, LabelledNote
 from clinmlm.models.classifier import Classifier, make_builder
@@ -36,7 +37,7 @@ def test_products_are_those_of_the_rounded_numbers():
     check_products()
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
+@pytest.mark.skipif(not has_feature("avx2"), reason="this CPU cannot run code for AVX2")
 def test_so_they_are_on_a_cpu_with_no_instructions_for_bf16_or_bytes():
     plain_cpu = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
     program = "from tests.models.plain_products import *; check_products(); print(TILE_COLUMNS)"

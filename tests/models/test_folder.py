@@ -28,3 +28,23 @@ def test_it_is_refused_with_or_without_a_checksum(finetuned, tmp_path, refused, 
     with pytest.raises(ClinmlmError, match=message):
         Predictor(folder)
     assert message in refused("export", model=folder, onnx=True, output=tmp_path / "onnx")
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("config.json", lambda config: config.update(num_attention_heads=7), "attention is not of the size"),
+        ("config.json", lambda config: config.update(num_attention_heads=0), "attention is not of the size"),
+        ("config.json", lambda config: config.update(num_hidden_layers=0), "layer is not of the size"),
+        ("config.json", lambda config: config.update(layer_norm_eps=None), "a size that is not a number"),
+        ("clinmlm_task.json", lambda task: task.update(max_length=2000), "max_length is more than the"),
+        ("tokenizer.json", lambda saved: saved["model"]["vocab"].update(fever=10**6), "has more tokens than the"),
+    ],
+)
+def test_so_is_one_whose_files_disagree_with_its_weights(finetuned, tmp_path, file, damage, message):
+    _, output, results = finetuned("classification")
+    folder = shutil.copytree(output / results["runs"][0]["models"][0], tmp_path / "model")
+    damage(record := json.loads((folder / file).read_text()))
+    (folder / file).write_text(json.dumps(record))
+    with pytest.raises(ClinmlmError, match=message):
+        Predictor(folder)("fever " * 1000)

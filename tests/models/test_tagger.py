@@ -84,6 +84,15 @@ def test_a_model_with_broken_weights_is_refused(tmp_path):
         ModelTagger(str(tmp_path))
 
 
+def test_so_is_one_that_overflows_which_would_seem_to_find_nothing(tmp_path):
+    tagger_for(tmp_path, {"anna": "B-PER"})
+    model = AutoModelForTokenClassification.from_pretrained(tmp_path)
+    model.get_input_embeddings().weight.data[:, 0] = 1e30
+    model.save_pretrained(tmp_path)
+    with pytest.raises(ClinmlmError, match="scores that are not numbers"):
+        tagged(ModelTagger(str(tmp_path)), "anna fell")
+
+
 def test_weights_in_fp16_are_not_taken_for_broken(tmp_path):
     tagger_for(tmp_path, {"anna": "B-PER"})
     model = AutoModelForTokenClassification.from_pretrained(tmp_path)

@@ -12,7 +12,7 @@ from clinmlm.core.formats.results import HEAD_FILE
 from clinmlm.core.processes import keep_freed_memory
 from clinmlm.core.storage.records import read_json
 from clinmlm.models.decoder import Decoder, Instances
-from clinmlm.models.inference.encoder import Encoder
+from clinmlm.models.inference.encoder import Encoder, PastTableError
 from clinmlm.models.inference.heads import array_head
 from clinmlm.models.inference.readouts import SharedEncoder
 from clinmlm.models.inference.weights import Weights
@@ -57,6 +57,8 @@ class CompiledModel(Decoder):
             return cls(stored.task, builder, stored.labels, weights, precision, threads, encoders)
         except KeyError as error:
             raise ClinmlmError(f"{folder}: some parts, such as {error.args[0]}, are missing; {_RESTORE}") from None
+        except TypeError:
+            raise ClinmlmError(f"{folder / 'config.json'}: gives a size that is not a number; {_RESTORE}") from None
         except ValueError as error:
             raise ClinmlmError(f"{folder}: {error} is not of the size that config.json gives; {_RESTORE}") from None
 
@@ -68,7 +70,10 @@ class CompiledModel(Decoder):
 
     def _lines(self, instances: Iterable[Instance]) -> list[np.ndarray]:
         flat = [(instance, self._head.sequences(instance)) for instance in instances]
-        outputs = iter(self.encoder([sequence for _, own in flat for sequence in own]))
+        try:
+            outputs = iter(self.encoder([sequence for _, own in flat for sequence in own]))
+        except PastTableError as error:
+            raise ClinmlmError(f"{self.name}: {error}; {_RESTORE}") from None
         return [self._head.lines(instance, [next(outputs)[self._place] for _ in own]) for instance, own in flat]
 
 

@@ -13,6 +13,10 @@ from clinmlm.models.inference.linear import Linear, aligned, padded
 from clinmlm.models.inference.weights import EncoderWeights, LayerWeights
 
 
+class PastTableError(IndexError):
+    """A token or a position has no embedding."""
+
+
 class _Layer(NamedTuple):
     projections: Linear
     attention_output: Linear
@@ -47,6 +51,8 @@ class Encoder:
     def __call__(self, sequences: Sequence[np.ndarray]) -> np.ndarray:
         """The last hidden states, end to end and padded. A sequence is its ids, or else two rows: ids and roles."""
         lengths = np.array([each.shape[-1] for each in sequences])
+        if lengths.max() > len(self._positions):
+            raise PastTableError(f"its max_length is more than the {len(self._positions):,} positions of its weights")
         bounds = np.concatenate([[0], lengths.cumsum()])
         tokens = bounds[-1]
         ids, roles, positions = np.zeros((3, tokens + -tokens % TILE_ROWS + TILE_ROWS), np.int64)
@@ -54,10 +60,11 @@ class Encoder:
         hidden, attended = aligned(2, len(ids), self._words.shape[1])
         if len(self._roles):
             ids[:tokens], roles[:tokens] = np.concatenate(sequences, 1)
-            np.add(self._words[ids], self._roles[roles], out=hidden)
         else:
             ids[:tokens] = np.concatenate(sequences)
-            hidden[:] = self._words[ids]
+        if ids.max() >= len(self._words):
+            raise PastTableError(f"its tokenizer has more tokens than the {len(self._words):,} of its weights")
+        hidden[:] = self._words[ids] + self._roles[roles] if len(self._roles) else self._words[ids]
         self._add_and_norm(hidden, self._positions[positions], self._norm)
         scratch = aligned(lengths.max() + self._size + 2 * TILE_ROWS + 1, TILE_COLUMNS)
         scratch[:] = attended[tokens:] = attended[:, self.width :] = 0

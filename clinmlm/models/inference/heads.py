@@ -12,7 +12,7 @@ from clinmlm.models.inference.weights import Weights
 from clinmlm.models.inputs import InputBuilder
 from clinmlm.models.tasks.base import Instance, Task
 from clinmlm.models.tasks.tlink import Tlink
-from clinmlm.models.tasks.windows import BOUNDS, FEATURE_VALUES, FEATURES, Window
+from clinmlm.models.tasks.windows import BOUNDS, FEATURE_VALUES, FEATURES, ROLES, Window
 
 
 class ArrayHead(ABC):
@@ -54,17 +54,19 @@ class TextHead(ArrayHead):
     def lines(self, instance: Instance, outputs: list[np.ndarray]) -> np.ndarray:
         pooled = np.concatenate(outputs)
         logits = self._classifier.of_plain(np.maximum(pooled, 0) if self._is_distilled else np.tanh(pooled))
-        return self._over_chunks.reduce(logits, keepdims=True)
+        with np.errstate(invalid="ignore"):  # `finite_logits` says it in one line
+            return self._over_chunks.reduce(logits, keepdims=True)
 
 
 class CandidateHead(ArrayHead):
     def __init__(self, task: Task, weights: Weights, labels: int) -> None:
-        self._features = weights.arrays["features.weight"]
+        self._features = weights.table("features", FEATURES * FEATURE_VALUES)
         width = self._features.shape[1]
         self.readout = Readout(Linear(*weights.pair("project", BOUNDS * width, weights.width)), False)
         self._mix = Linear(*weights.pair("mix", width, 2 * width))
         self._classify = Linear(*weights.pair("classify", labels, width))
-        self.roles = weights.arrays["roles.weight"] if isinstance(task, Tlink) else None  # no other task marks any
+        if isinstance(task, Tlink):  # no other task marks any
+            self.roles = weights.table("roles", ROLES, weights.width)
 
     def sequences(self, instance: Instance) -> list[np.ndarray]:
         if self.roles is None:

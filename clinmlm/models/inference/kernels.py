@@ -50,11 +50,12 @@ def to_int8(rows: np.ndarray, out: np.ndarray, ranges: np.ndarray) -> None:
     """Each row has a range of its own: its lowest value, and the step from one byte's value to the next."""
     for row in range(len(rows)):
         low = high = load(rows, row, 0)
+        zeros = low * 0.0  # but for a value that is not a number, which the comparisons and the bytes would lose
         for at in range(TILE_COLUMNS, rows.shape[1], TILE_COLUMNS):
             values = load(rows, row, at)
-            low, high = smaller(low, values), larger(high, values)
+            low, high, zeros = smaller(low, values), larger(high, values), zeros + values * 0.0
         lowest = smallest(low)
-        step = (largest(high) - lowest) / 255 + 1e-30
+        step = (largest(high) - lowest + total(zeros)) / 255 + 1e-30
         ranges[row, 0], ranges[row, 1] = lowest, step
         for at in range(0, rows.shape[1], TILE_COLUMNS):
             store(out, row, at, (load(rows, row, at) - lowest) * (1 / step) + 0.5)

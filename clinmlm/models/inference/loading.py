@@ -16,6 +16,7 @@ BATCH_SIZE = 64
 def load_model(folder: Path, precision: str, device: str | None = None, **options: Any) -> Decoder:
     """`folder` is what `find_model` gives."""
     model = load_encoder(folder, precision, device, **options)
+    model.name = str(folder)
     model.load_mix(folder)
     return model
 

@@ -91,6 +91,13 @@ class Weights:
             raise ValueError(name)
         return weight, bias
 
+    def table(self, name: str, rows: int, width: int | None = None) -> np.ndarray:
+        """Of embeddings."""
+        table = self.arrays[f"{name}.weight"]
+        if table.shape != (rows, width or table.shape[-1]):
+            raise ValueError(name)
+        return table
+
     def encoder(self, roles: np.ndarray | None = None) -> EncoderWeights:
         config, family, width = self._config, self.family, self.width
         prefix = family.prefix if any(name.startswith(family.prefix) for name in self.arrays) else ""
@@ -106,6 +113,10 @@ class Weights:
             positions = positions[first:] + self.arrays[f"{prefix}embeddings.token_type_embeddings.weight"][0]
         if words.shape[1:] != (width,) or positions.shape[1:] != (width,):
             raise ValueError("embeddings")
+        if not isinstance(heads, int) or heads < 1 or width % heads:  # the kernels would read other columns
+            raise ValueError("attention")
+        if any(name.startswith(f"{prefix}{family.layer}.{layers}.") for name in self.arrays):
+            raise ValueError(prefix + family.layer)
         shapes = [*[(width, width)] * 4, (width,), (inner, width), (width, inner), (width,)]
         parts = list(zip(family.parts.split(), shapes, strict=True))
         return EncoderWeights(
