@@ -62,7 +62,8 @@ def demo(settings: DemoSettings) -> str:
     task = {"task": "ner", "data": [inputs / _ANNOTATED]}
     say(results_table(finetune(shown_step("finetune", FinetuneSettings, **task, model=[base, run], output=results))))
     entities = results / run.name / _ANNOTATED
-    say(errors(shown_step("analyze errors", ErrorsSettings, results=entities, show_text=True, output=mistakes)))
+    looking = shown_step("analyze errors", ErrorsSettings, results=entities, show_text=True, output=mistakes)
+    say(str(errors(looking)))
     answer = report(shown_step("report", ReportSettings, folders=[results, run, corpus], output=page)).answer
 
     notes.mkdir(exist_ok=True)
