@@ -1,1 +1,0 @@
-"""Held-out loss against seconds of training. See docs/performance.md."""
