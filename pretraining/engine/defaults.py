@@ -56,7 +56,16 @@ def with_length(settings: PretrainSettings, orders: Sequence[Order]) -> Pretrain
     return settings.but(steps=steps, warmup_steps=warmup)
 
 
-def for_untagged_text(settings: PretrainSettings) -> PretrainSettings:
-    """The fast recipe masks lightly since the types teach the rest. With no types, the masks must do all the work."""
-    plain = {"mask_rate": PretrainSettings.mask_rate, "mlm_loss": PretrainSettings.mlm_loss}
-    return settings.but(**plain | {name: settings.given[name] for name in plain.keys() & settings.given.keys()})
+def with_fitting_masks(settings: PretrainSettings, has_entities: bool) -> PretrainSettings:
+    """The fast recipe masks a few entities, since the types teach the rest. With no types, masks do all the work.
+
+    A user who gives it a rate of random masks means random masks.
+    """
+    if settings.recipe != "fast":
+        return settings
+    fitting: dict[str, Any] = {}
+    if not has_entities:
+        fitting = {"mask_rate": PretrainSettings.mask_rate, "mlm_loss": PretrainSettings.mlm_loss}
+    if not has_entities or settings.given.get("mask_rate") or settings.matched_rate:
+        fitting["masking"] = "random"
+    return settings.but(**{name: value for name, value in fitting.items() if name not in settings.given})

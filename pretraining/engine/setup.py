@@ -20,8 +20,8 @@ from clinmlm.pretraining.data.order import Order
 from clinmlm.pretraining.data.rules import heldout_rules, make_rules
 from clinmlm.pretraining.engine.defaults import (
     default_batch_size,
-    for_untagged_text,
     peak_rate,
+    with_fitting_masks,
     with_length,
     with_one_length,
 )
@@ -158,9 +158,8 @@ def prepare(asked: PretrainSettings, cluster: Cluster) -> Setup:
         settings = going_on(asked, record) if record else one_length
         asked = one_length
         main = Corpus(settings.corpus) if record else _open_for_new_run(settings.corpus)
-        if asked.recipe == "fast" and not main.counts["entities"]:
-            asked = for_untagged_text(asked)
-            settings = settings if record else asked
+        asked = with_fitting_masks(asked, bool(main.counts["entities"]))
+        settings = settings if record else asked
         ranks, default_batch = max(asked.gpus or 1, cluster.size), default_batch_size(asked, main)
         config = DeepSpeedFile(asked, ranks, cluster.device, has_bf16, default_batch, settings if record else None)
         if "ds_config" in asked.given and (not record or config.replaces_a_path):

@@ -8,7 +8,13 @@ import pytest
 
 from clinmlm.core.errors import ClinmlmError
 from clinmlm.pretraining.data.order import Order
-from clinmlm.pretraining.engine.defaults import default_batch_size, peak_rate, with_length, with_one_length
+from clinmlm.pretraining.engine.defaults import (
+    default_batch_size,
+    peak_rate,
+    with_fitting_masks,
+    with_length,
+    with_one_length,
+)
 from clinmlm.pretraining.settings import PretrainSettings
 from tests.pretraining.made_up import make_corpus
 from tests.pretraining.ranks import curve, train, write_config
@@ -75,6 +81,22 @@ def test_the_rate_follows_the_model(given, shape, rate):
     assert peak_rate(settings(**given), *shape) == rate
 
 
+@pytest.mark.parametrize(
+    ("given", "has_entities", "expected"),
+    [
+        ({}, True, ("entity", 0.05, 0.1)),
+        ({"mask_rate": 0.2}, True, ("random", 0.2, 0.1)),
+        ({"matched_rate": True}, True, ("random", 0.05, 0.1)),
+        ({"masking": "span", "mask_rate": 0.2}, True, ("span", 0.2, 0.1)),
+        ({}, False, ("random", 0.15, 1)),
+        ({"masking": "span", "mlm_loss": 2}, False, ("span", 0.15, 2)),
+    ],
+)
+def test_the_fast_recipe_masks_entities_unless_there_are_none_or_a_flag_says_otherwise(given, has_entities, expected):
+    chosen = with_fitting_masks(settings(recipe="fast", **given), has_entities)
+    assert (chosen.masking, chosen.mask_rate, chosen.mlm_loss) == expected
+
+
 @pytest.fixture
 def inputs(flags):
     return {name: flags[name] for name in ("corpus", "model", "output")}
@@ -91,7 +113,7 @@ def test_a_run_with_only_its_inputs_learns_in_four_passes_and_is_then_finished(i
     said = train(inputs).stderr
     assert 3 < curve(inputs["output"], "epochs")[-1] <= 4 and "warning" not in said and "warmup_steps" not in said
     first, last = curve(inputs["output"], "heldout_type_loss" if recipe else "heldout_loss")
-    assert last < first - 0.3 and recorded(inputs)["masking"] == ("random" if recipe else "entity")
+    assert last < first - 0.3 and recorded(inputs)["masking"] == "entity"
     again = train(inputs)
     assert "already finished" in again.stdout and not again.stderr
 

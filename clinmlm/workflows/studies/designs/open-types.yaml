@@ -22,9 +22,9 @@ corpora:
 # Every arm has the recipe's optimizer. The first four have the steps that take about the same time in bf16.
 pretrain: {recipe: fast, log_every: 50, eval_every: 3000, loader_workers: 0}
 arms:
-  random: {steps: 560, type_loss: 0, mlm_loss: 1, mask_rate: 0.15, markers: "off"}
-  entity: {steps: 460, type_loss: 0, mlm_loss: 1, masking: entity, markers: "off"}
-  types: {steps: 770, mlm_loss: 0, mask_rate: 0.15}
+  random: {steps: 560, type_loss: 0, mlm_loss: 1, masking: random, mask_rate: 0.15, markers: "off"}
+  entity: {steps: 460, type_loss: 0, mlm_loss: 1, masking: entity, entity_rate: 0.4, other_rate: 0.12, markers: "off"}
+  types: {steps: 770, mlm_loss: 0, masking: random, mask_rate: 0.15}
   fast: {steps: 680}
   longer: {steps: 2720}  # the recipe again, for four times as long
 control_arms: [random, entity, types]
