@@ -67,6 +67,15 @@ def write_tile(
             factor = spread(builder, read(builder, left(row, loop.index), I32))
             for cell, words in zip(own, line, strict=True):
                 builder.store(precision.add_products(builder, builder.load(cell), factor, words), cell)
+        body = builder.block
+    body.terminator.set_metadata("llvm.loop", _never_unrolled(builder.module))
     for row, own in zip(rows, cells, strict=True):
         for column, values in zip(columns, map(builder.load, own), strict=True):
             write(builder, sums(row, column), builder.sitofp(values, FLOATS) if precision is INT8 else values)
+
+
+def _never_unrolled(module: ir.Module) -> Any:
+    """A mark for a loop. Two turns of a tile's loop at once would need more registers than there are."""
+    mark = ir.MDValue(module, [], str(len(module.metadata)))
+    mark.operands = mark, module.add_metadata(["llvm.loop.unroll.disable"])  # LLVM wants it to begin with itself
+    return mark
