@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from clinmlm.core.simd.tiles import BF16, FP32, INT8, TILE_COLUMNS, write_tile
-from clinmlm.core.simd.vectors import FLOAT, I32, Vector, instruction, read, write
+from clinmlm.core.simd.tiles import BF16, FP32, INT8, TILE_COLUMNS, TILE_ROWS, write_tile
+from clinmlm.core.simd.vectors import FLOAT, I32, I64, Vector, fetch, instruction, read, write
 
 _WORDS = ir.VectorType(I32, TILE_COLUMNS)
 
@@ -48,4 +48,7 @@ def multiply_tile(builder: Any, sums: _Array, left: _Array, right: _Array) -> No
     An item of uint32 holds two bf16 values, and one of int32 four bytes.
     """
     precision = {types.float32: FP32, types.uint32: BF16, types.int32: INT8}[right.dtype]
+    for row in range(TILE_ROWS):
+        for column in range(0, TILE_COLUMNS, 16):  # a cache line each, which arrives while the sums are taken
+            fetch(builder, sums.address(I64(row), I64(column)))
     write_tile(builder, precision, right.rows, sums.address, left.address, right.address)

@@ -20,6 +20,7 @@ from clinmlm.core.simd.vectors import (
     WORDS,
     Vector,
     call,
+    fetch,
     instruction,
     read,
     shuffled,
@@ -144,8 +145,7 @@ def store(builder: Any, matrix: Matrix, row: Any, column: Any, values: Any) -> N
 
 
 def _prefetch(builder: Any, matrix: Matrix, row: Any, column: Any) -> None:
-    """Into the second cache. An address outside the matrix does no harm."""
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), _address(builder, matrix, row, column), *map(I32, (0, 2, 1)))
+    fetch(builder, _address(builder, matrix, row, column))
 
 
 prefetch = instruction(types.void, _matrix, types.int64, types.int64)(_prefetch)
@@ -207,11 +207,11 @@ def multiply_tile(builder: Any, sums: Matrix, left: Matrix, right: Matrix, comin
         """The last row stands in for those that are missing."""
         return _address(builder, left, builder.select(builder.icmp_signed("<", last, row), last, row), word)
 
-    def fetch(word: Any) -> None:
+    def fetch_coming(word: Any) -> None:
         _prefetch(builder, coming, builder.and_(word, I64(7)), builder.and_(word, I64(-8)))
 
     def write_arm(is_bf16: bool) -> None:
         in_sums, in_right = (partial(_address, builder, each) for each in (sums, right))
-        write_tile(builder, BF16 if is_bf16 else FP32, left.columns, in_sums, in_left, in_right, fetch)
+        write_tile(builder, BF16 if is_bf16 else FP32, left.columns, in_sums, in_left, in_right, fetch_coming)
 
     _in_two_arms(builder, is_paired, write_arm)

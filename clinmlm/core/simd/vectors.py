@@ -91,6 +91,11 @@ def write(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
 
+def fetch(builder: Any, address: Any) -> None:
+    """Into the second cache, ahead of need. An address outside the program's memory does no harm."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, cgutils.voidptr_t), *map(I32, (0, 2, 1)))
+
+
 def _define_operator(function: Callable[..., Any], name: str) -> None:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         given = _converted(context, builder, values, signature.args, [Vector, Vector])
