@@ -19,7 +19,6 @@ _UNUSED: dict[str, tuple[str, ...]] = {
     "numba": (),
     "numba.np.arraymath": ("scipy.linalg",),  # for np.convolve, which has a plain loop too
     "pyarrow": (),
-    "tensorboard.summary": ("boto3",),  # for events in a bucket
     "torch": (),
     "transformers": ("scipy", "sklearn", "trio"),  # for detecting objects, generating text and asynchronous requests
     "transformers.modeling_utils": ("scipy", "sklearn"),
