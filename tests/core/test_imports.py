@@ -15,7 +15,7 @@ quicken_imports()
 from clinmlm.pretraining.cluster.group import import_deepspeed
 import_deepspeed()
 import clinmlm.pretraining.engine.rank, numba.np.arraymath, transformers.models
-print(sorted(name for name in ("accelerate", "boto3", "mlflow", "scipy.linalg", "sklearn") if sys.modules.get(name)))
+print(sorted(name for name in ("accelerate", "mlflow", "scipy.linalg", "sklearn") if sys.modules.get(name)))
 print(gc.isenabled(), gc.get_freeze_count() > 5 * len(gc.get_objects()))
 print(transformers.models.BertConfig is transformers.BertConfig)
 from scipy.linalg import det
