@@ -75,7 +75,6 @@ def mistake(kind):
 
 def record_weights(path, _rank):
     """For a real rank on the CPU: notes how each weight lies when a function that a GPU would compile is given it."""
-    run = backbone.PackedBackbone.run
 
     def noting(self, function, *arguments):
         given = set(map(id, torch.utils._pytree.tree_leaves(arguments)))
@@ -86,8 +85,9 @@ def record_weights(path, _rank):
         }
         with path.open("a") as lines:
             lines.write(json.dumps(layouts) + "\n")
-        return run(self, function, *arguments)
+        return function(*arguments)
 
+    backbone.PackedBackbone.compiles = property(lambda _: True, lambda *_: None)  # so it calls what a GPU would
     backbone.PackedBackbone.run = noting
 
 

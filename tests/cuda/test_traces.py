@@ -36,7 +36,8 @@ def job(tmp_path):
         ("roberta", "packed", A100, {"fast_path": "eager", "type_loss": 1, "activation_checkpointing": True}),
         ("modernbert", "packed", H100, {"fast_path": "eager", "dropout": 0.1, "micro_batch_size": 2}),
         ("modernbert", "packed", V100, {"fast_path": "eager", "precision": "fp32"}),
-        ("distilbert", "masked-head", H100, {"type_loss": 1, "activation_checkpointing": True}),
+        ("distilbert", "packed", H100, {"fast_path": "eager"}),
+        ("deberta-v2", "masked-head", H100, {"type_loss": 1, "activation_checkpointing": True}),
         ("bert", "stock", A100, {"fast_path": "off"}),
         ("bert", "compiled", H100, {}),  # as in test_kernels.py, so that Triton's cache serves both
     ],
