@@ -54,13 +54,11 @@ def load(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: En
             end_lap(sum(batch["input_ids"].numel() for batch in itertools.islice(batches, lap_steps)))
 
 
-def train(
-    settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap, model: Any = None, **options: Any
-) -> None:
+def train(settings: PretrainSettings, blocks: Blocks, lap_steps: int, end_lap: EndLap, **options: Any) -> None:
     collator = _collator(settings)
-    if model is None and settings.model.endswith(".json"):
+    if settings.model.endswith(".json"):
         model = AutoModelForMaskedLM.from_config(AutoConfig.from_pretrained(settings.model))
-    elif model is None:
+    else:
         model = AutoModelForMaskedLM.from_pretrained(settings.model)
     for module in model.modules() if settings.dropout is not None else ():
         if isinstance(module, torch.nn.Dropout):

@@ -187,9 +187,9 @@ GPU_ROWS: dict[str, Callable[[Inputs], Row]] = {
 }
 
 
-def sample_batches(settings: PretrainSettings, steps: int = PEER_STEPS) -> Batch:
+def sample_batches(settings: PretrainSettings) -> Batch:
     stream = ours.open_stream(settings)
-    return join(list(load_batches([stream], range(stream.order.batch_size), range(steps), 0)))
+    return join(list(load_batches([stream], range(stream.order.batch_size), range(PEER_STEPS), 0)))
 
 
 def plain_blocks(settings: PretrainSettings, sample: Batch) -> list[np.ndarray]:
