@@ -80,6 +80,7 @@ setup(
             "moto[server]>=5.2,<6",
             "mypy>=2.5,<2.6",
             "nbclient>=0.11,<1",
+            "pandas>=3.1,<4",
             "pytest>=9,<10",
             "pytest-xdist>=3.9,<4",
             "ruff>=0.17.8,<0.18",
