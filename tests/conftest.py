@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -27,6 +28,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         if "study" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("study"))  # or each worker would run one
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all that the tests have imported
 
 
 @pytest.fixture(scope="session", autouse=True)

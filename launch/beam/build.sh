@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds the worker image with the Python and the libraries' versions of this environment, in which jobs are launched.
-# From the top of a clone; for a model as the tagger add EXTRA="torch transformers", and for S3 EXTRA=boto3:
+# From the top of a clone; for a GPU, or a model that is no BERT, add EXTRA="torch transformers"; for S3, EXTRA=boto3:
 #   IMAGE=europe-north1-docker.pkg.dev/my-project/images/clinmlm-worker:1 launch/beam/build.sh
 set -e
 versions=$(python - <<'END'

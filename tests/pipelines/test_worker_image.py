@@ -21,7 +21,7 @@ ON_WORKERS = [
 # Imported inside a function.
 LAUNCHER_ONLY = {"clinmlm.pipelines.runners", "clinmlm.pipelines.running", "clinmlm.prediction.job.launching"}
 # What the Dockerfile's EXTRA, the runner or numba brings. test_runners has workers that cannot import torch.
-OPTIONAL = {"torch", "transformers", "safetensors", "huggingface_hub", "networkx", "pyspark", "llvmlite"}
+OPTIONAL = {"torch", "transformers", "huggingface_hub", "networkx", "pyspark", "llvmlite"}
 
 
 @pytest.fixture(scope="module")
