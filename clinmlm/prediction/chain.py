@@ -75,7 +75,7 @@ class Chain:
     def _by_rule(self, column: str, note: Note) -> list[Annotation]:
         """It stands in for the model, so it too looks at no label that the note brought."""
         spans = {each.fragments: each._replace(attributes=()) for each in note.entities if not self._is_time(each.type)}
-        judged = self.rules.apply(note.text, note.sentences or split_sentences(note.text), list(spans.values()))
+        judged = self.rules.apply(note.text, note.sentences, list(spans.values()))
         return [Annotation(dict(each.attributes)[column], (each.fragments,)) for each in judged]
 
     def _as_seen_by(self, task: str, note: Note) -> LabelledNote:

@@ -37,7 +37,7 @@ def choose_device(asked: str | None, folder: Path | None = None, precision: str 
         if folder and not runs_in_kernels(folder, precision):
             raise ClinmlmError(f"{folder}: only BERT, RoBERTa and DistilBERT run in int8; remove --precision")
         return "cpu"
-    return asked or ("cuda" if _has_gpu() else "cpu")
+    return asked or ("cuda" if gpus_here() else "cpu")
 
 
 def choose_precision(folder: Path, costs: Mapping[str, float], device: str) -> str:
@@ -63,7 +63,7 @@ def _faster_than_fp32(folder: Path, device: str) -> list[str]:
 
         from clinmlm.core.devices import has_fast_bf16
 
-        is_old = _has_gpu() and not has_fast_bf16(torch.device("cuda:0"))  # a cluster's launcher may have none
+        is_old = gpus_here() and not has_fast_bf16(torch.device("cuda:0"))  # a cluster's launcher may have none
         return ["fp16" if is_old else "bf16"]
     bf16, int8 = ["bf16"] * has_bf16(), ["int8"] * (has_vnni() and runs_in_kernels(folder, "int8"))
     return bf16 + int8 if _gains_from_amx(folder) else int8 + bf16
@@ -74,9 +74,10 @@ def _gains_from_amx(folder: Path) -> bool:
     return has_feature("amx-bf16") and config.get("hidden_size", config.get("dim", 0)) >= _LEAST_AMX_WIDTH
 
 
-def _has_gpu() -> bool:
+def gpus_here() -> int:
+    """Only a machine that may have one imports torch to ask."""
     if "torch" not in sys.modules and not any(any(Path("/dev").glob(name)) for name in _GPU_FILES):
-        return False
+        return 0
     from clinmlm.core.devices import usable_gpus
 
-    return usable_gpus() > 0
+    return usable_gpus()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from clinmlm.core.encoders.pretrained import model_fingerprint
 from clinmlm.core.errors import ClinmlmError
+from clinmlm.models.inference.precisions import gpus_here
 from clinmlm.notes.note import Note
 from clinmlm.pipelines.staging import stage_context_rules, stage_model, staged_folder, staged_lexicons
 from clinmlm.pipelines.workspace import Workspace, setting_up
@@ -110,11 +111,7 @@ def place_on_machine(work: Workspace) -> Iterator[int]:
 
 
 def count_gpus(settings: PredictSettings, chain: ChainDescription) -> int:
-    """Those that the job may share out. Only a machine that has one imports torch to ask."""
+    """Those that the job may share out."""
     if settings.device not in (None, "cuda") or all(model.falls_back or model.needs_cpu for model in chain.models):
         return 0
-    if not any(Path("/dev").glob("nvidia[0-9]*")):
-        return 0
-    from clinmlm.core.devices import usable_gpus
-
-    return usable_gpus()
+    return gpus_here()
